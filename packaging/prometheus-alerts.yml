@@ -1,4 +1,4 @@
-# Alert rules for a scrape job named "hookwell". docs/operating.md shows the job.
+# Alert rules for a scrape job named "hookwell". docs/monitoring.md shows the job.
 groups:
   - name: hookwell
     rules:
