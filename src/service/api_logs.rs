@@ -1,11 +1,15 @@
 //! The API log: writing a call down, and searching.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Service;
 use crate::model::access::Actor;
 use crate::model::access::api_log::{ApiLog, LoggedCall, NOBODY};
+use crate::model::access::audit::{DELETED_CLIENT, PROVIDER};
+use crate::model::access::organisation;
 use crate::model::access::scope::Scope;
 use crate::model::error::Result;
 use crate::model::input::{Input, parameter, request_query};
@@ -91,7 +95,33 @@ impl Service {
         self.read_each(matches.run(rows), |db, found| {
             api_logs::get(db, &found).map(|row| data.extend(row))
         })?;
+        if !actor.may_see_operators_calls() {
+            self.conceal_operator(actor, &mut data)?;
+        }
         let pagination = Pagination { page, limit, total, total_pages: total.div_ceil(limit) };
         Ok(ApiLogPage { data, pagination })
+    }
+
+    /// Names only the callers that are surely the reader's own, as the audit log does.
+    fn conceal_operator(&self, reader: &Actor, rows: &mut [ApiLog]) -> Result<()> {
+        let clients_of = |home| self.clients.of_organisation(home, i64::MAX.into(), usize::MAX);
+        let own = reader.organisation.key;
+        let mut operators = clients_of(self.tenants.organisation_by_id(organisation::DEFAULT)?.key);
+        operators.retain(|client| client.scopes.has(Scope::OrganisationsAny));
+        // A row has only a `clientId`, and a tenant could register the operator's. So the operator's come last, and win.
+        let clients = [clients_of(own), operators].concat();
+        let homes: HashMap<_, _> =
+            clients.iter().map(|client| (&client.client_id, client.organisation)).collect();
+        for ApiLog { call, .. } in rows {
+            let label = match call.client_id.as_ref().map(|id| homes.get(id)) {
+                None if call.is_by_admin_key() => None,
+                None => continue,
+                Some(Some(home)) if *home == own => continue,
+                Some(Some(_)) => Some(PROVIDER.into()),
+                Some(None) => Some(DELETED_CLIENT.into()),
+            };
+            (call.client_id, call.acting_user_id, call.ip_address) = (label, None, String::new());
+        }
+        Ok(())
     }
 }

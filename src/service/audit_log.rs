@@ -1,10 +1,10 @@
 //! Searching the audit log.
 
 use super::Service;
-use crate::model::access::audit::{ACTIONS, ActorKind, AuditRow, PROVIDER};
+use crate::model::access::Actor;
+use crate::model::access::audit::{ACTIONS, ActorKind, AuditRow, DELETED_CLIENT, PROVIDER};
 use crate::model::access::reach::Reach;
 use crate::model::access::scope::Scope;
-use crate::model::access::{Actor, Channel};
 use crate::model::error::Result;
 use crate::model::id::{ClientId, SubscriptionId};
 use crate::model::input::{Input, parameter, request_query};
@@ -69,13 +69,12 @@ impl Service {
         if !reader.can(Scope::WebhooksRead) {
             row.changes.hide_credentials();
         }
-        let reads_logs = reader.can(Scope::ApiLogsRead);
-        let hides_operator = reader.channel == Channel::Portal
-            || !(reads_logs || reader.can(Scope::OrganisationsAny));
-        if hides_operator && let Some(label) = self.outsiders_label(reader, row) {
+        if !reader.may_see_operators_calls()
+            && let Some(label) = self.outsiders_label(reader, row)
+        {
             (row.actor.id, row.actor.label, row.ip_address) = (None, label, None);
         }
-        if !reads_logs {
+        if !reader.can(Scope::ApiLogsRead) {
             row.ip_address = None;
         }
     }
@@ -90,8 +89,7 @@ impl Service {
                 match id.and_then(|id| self.clients.by_key(id.key)) {
                     Some(client) if client.organisation == reader.organisation.key => None,
                     Some(_) => Some(PROVIDER.into()),
-                    // Nothing tells whose it was.
-                    None => Some("A deleted API client".into()),
+                    None => Some(DELETED_CLIENT.into()),
                 }
             }
         }

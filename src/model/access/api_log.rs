@@ -22,12 +22,25 @@ pub struct LoggedCall {
     #[schema(example = 200)]
     pub status_code: u16,
     pub duration_ms: u32,
-    /// The client's `clientId`; null for the admin key.
+    /// The client's `clientId`; null for the admin key. An organisation's own key reads `Your provider` for a client
+    /// of the operator's, and `A deleted API client` for one that is gone.
     pub client_id: Option<String>,
     pub acting_user_id: Option<String>,
+    /// For an organisation's own key, empty unless one of its own clients or consumers called.
     pub ip_address: String,
     pub error_message: Option<String>,
     pub created_at: Timestamp,
+}
+
+impl LoggedCall {
+    /// The other calls without a client are those that proved no identity, and pulls.
+    pub fn is_by_admin_key(&self) -> bool {
+        self.client_id.is_none() && self.status_code != 401 && !self.is_pull()
+    }
+
+    pub fn is_pull(&self) -> bool {
+        self.route.ends_with("/pull")
+    }
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]

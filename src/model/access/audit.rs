@@ -23,6 +23,8 @@ const TARGET_URL: &str = "targetUrl";
 const LEFT_OUT: [&str; 4] = ["id", "createdAt", "updatedAt", "usage"];
 /// What a customer calls the operator.
 pub const PROVIDER: &str = "Your provider";
+/// Nothing tells whose it was, so a customer is not shown its name.
+pub const DELETED_CLIENT: &str = "A deleted API client";
 
 /// Each action, with what its author did.
 pub const ACTIONS: &[(&str, &str)] = &[

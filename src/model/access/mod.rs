@@ -85,6 +85,14 @@ impl Actor {
         self.can(Scope::OrganisationsAny) || self.can(Scope::OrganisationsManage)
     }
 
+    /// Whether logs may show it which of the operator's clients called, and from where. A customer is not shown that.
+    pub fn may_see_operators_calls(&self) -> bool {
+        let reads_operators_logs =
+            self.organisation.id == organisation::DEFAULT && self.can(Scope::ApiLogsRead);
+        self.channel != Channel::Portal
+            && (self.can(Scope::OrganisationsAny) || reads_operators_logs)
+    }
+
     /// A suspended organisation's own keys and visitors can only read.
     pub fn may_write(&self) -> Result<()> {
         if self.organisation.is_suspended() && !self.manages_or_reaches_organisations() {

@@ -154,3 +154,66 @@ fn an_organisation_keeps_its_newest_100000_rows() {
     newest["data"][0].has(json!({"route": "/api/v1/webhooks"}));
     logs(&app, "route=events").has(json!({"data": []}));
 }
+
+#[test]
+fn a_customer_is_not_shown_the_operators_clients_or_addresses() {
+    let app = TestApp::new();
+    let acme = app.organisation("acme");
+    let call_as = |home: &Caller, client_id: &str, scopes: Value| {
+        let fields = json!({"name": client_id, "clientId": client_id, "actingUserId": client_id, "scopes": scopes});
+        let client = format!("{CLIENTS}/{}", home.post(CLIENTS, fields).created().id());
+        let reply = home
+            .keyed(&client)
+            .within("acme")
+            .post("/webhooks", json!({"name": client_id, "kind": "pull", "eventTypes": ["*"]}));
+        (client, reply.expect(201))
+    };
+    let scopes = json!(["webhooks:manage", "organisations:any"]);
+    let (_, by_operator) = call_as(&app, "back-office", scopes.clone());
+    let (gone, by_deleted) = call_as(&app, "old-cron", scopes);
+    app.delete(&gone).no_content();
+    let (_, by_own) = call_as(&acme, "acme-scripts", json!(["webhooks:manage"]));
+    let by_admin = acme.get("/webhooks");
+    let made = by_own.json();
+    let consumer = app.bearer(made["secret"].as_str().unwrap());
+    let by_consumer = consumer.post(&format!("/webhooks/{}/pull", made.id()), json!({"limit": 0}));
+    // Taking the same `clientId` reveals nothing.
+    acme.post(
+        CLIENTS,
+        json!({"name": "Guess", "clientId": "back-office", "scopes": ["events:read"]}),
+    )
+    .created();
+
+    let customer = acme.client(&["api_logs:read"]);
+    for (reply, client, user, address) in [
+        (&by_operator, json!("Your provider"), Value::Null, ""),
+        (&by_deleted, json!("A deleted API client"), Value::Null, ""),
+        (&by_admin, Value::Null, Value::Null, ""),
+        (&by_own, json!("acme-scripts"), json!("acme-scripts"), "127.0.0.1"),
+        (&by_consumer, Value::Null, Value::Null, "127.0.0.1"),
+    ] {
+        row_of(&app, &customer, reply)
+            .has(json!({"clientId": client, "actingUserId": user, "ipAddress": address}));
+    }
+    row_of(&app, &acme, &by_operator)
+        .has(json!({"clientId": "back-office", "ipAddress": "127.0.0.1"}));
+    row_of(&app, &app.client(&["api_logs:read"]), &app.get("/webhooks"))
+        .has(json!({"ipAddress": "127.0.0.1"}));
+
+    let changes = customer.list("/organisations/me/audit-log?action=subscription.create");
+    let authors =
+        Vec::from_iter(changes.iter().map(|row| json!([row["actor"]["label"], row["ipAddress"]])));
+    assert_eq!(
+        json!(authors),
+        json!([
+            ["acme-scripts", "127.0.0.1"],
+            ["A deleted API client", null],
+            ["Your provider", null]
+        ])
+    );
+
+    let visitor = acme.visit(json!({"scopes": ["api_logs:read"]}));
+    let page = visitor.send("GET", "/settings/integrations/portal/acme/logs", "").expect(200).text;
+    assert!(page.contains("acme-scripts") && page.contains("Pull consumer"), "{page}");
+    assert!(!page.contains("back-office") && !page.contains("old-cron"), "{page}");
+}
