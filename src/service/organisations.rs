@@ -65,6 +65,12 @@ impl Input<OrganisationFields> {
         problems.replace_or("allowPrivateTargets", private, &mut one.allow_private_targets, false);
         let status = fields.status.one_of(&Status::NAMED);
         problems.replace_or("status", status, &mut one.status, Status::Active);
+        if one.id == organisation::SYSTEM && one.is_suspended() {
+            problems.add(
+                "status",
+                "must stay active, since the system organisation sends the operator's alerts",
+            );
+        }
         let limits = fields.limits.map(|given| given.read(&mut problems));
         problems.replace_or("limits", limits, &mut one.limits, Limits::default());
         let metadata = fields.metadata.check(organisation::check_metadata);

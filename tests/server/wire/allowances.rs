@@ -106,3 +106,22 @@ fn suspension_lets_an_attempt_in_flight_finish_and_starts_no_other() {
     app.settle();
     assert_eq!(column(&hook.deliveries(), "state"), json!(["PENDING", "PENDING", "SUCCEEDED"]));
 }
+
+#[test]
+fn the_system_organisation_cannot_be_suspended() {
+    let app = TestApp::new();
+    let suspension = json!({"status": "suspended"});
+    app.patch("/organisations/system", &suspension).invalid("status");
+    app.put("/organisations/system", &suspension).invalid("status");
+    app.patch("/organisations/system", json!({"name": "Alerts"}))
+        .ok()
+        .has(json!({"status": "active"}));
+    let operator = app.signed_in_with(&app.key());
+    for (id, is_offered) in [("system", false), ("default", true)] {
+        let form = operator
+            .send("GET", &format!("/settings/integrations/organisation/{id}"), "")
+            .expect(200)
+            .text;
+        assert_eq!(form.contains(r#"value="suspended""#), is_offered, "{id}");
+    }
+}

@@ -25,6 +25,12 @@ pages! {
     UsagePage("organisations/usage.html") { one: Organisation, is_limited_by_share: bool }
 }
 
+impl EditPage<'_> {
+    fn can_be_suspended(&self) -> bool {
+        self.existing.as_ref().is_none_or(|one| one.id != organisation::SYSTEM)
+    }
+}
+
 fn size(bytes: &u64) -> String {
     ByteSize(*bytes).display().iec().to_string()
 }
