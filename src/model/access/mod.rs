@@ -69,6 +69,26 @@ pub struct PortalUser {
 }
 
 impl Actor {
+    /// Someone who has shown a credential, in their own organisation.
+    pub fn bearing(
+        credential: Credential,
+        client: Option<Arc<Client>>,
+        scopes: Scopes,
+        organisation: Arc<Organisation>,
+    ) -> Self {
+        Self {
+            credential,
+            channel: Channel::Bearer,
+            client,
+            scopes,
+            organisation,
+            named_organisation: false,
+            covers_all: false,
+            address: None,
+            user: None,
+        }
+    }
+
     pub fn can(&self, scope: Scope) -> bool {
         self.scopes.has(scope)
     }

@@ -11,7 +11,7 @@ use crate::model::access::client::{Client, ClientStatus};
 use crate::model::access::organisation;
 use crate::model::access::scope::{Scope, Scopes};
 use crate::model::access::token::TokenHash;
-use crate::model::access::{Actor, Channel, Credential, Tenant};
+use crate::model::access::{Actor, Credential, Tenant};
 use crate::model::error::{Error, ErrorKind, Result};
 
 pub(super) const ORGANISATION_HEADER: &str = "X-Organisation-ID";
@@ -55,17 +55,13 @@ impl Service {
             .by_hash(&TokenHash::of(token))
             .map(|(client, _)| client)
             .or_else(by_token)?;
-        Some(Actor {
-            credential: Credential::Binding(client.id.key),
-            channel: Channel::Bearer,
-            scopes: Scopes::of(&[]),
-            organisation: self.tenants.organisation(client.organisation).ok()?,
-            client: Some(client),
-            named_organisation: false,
-            covers_all: false,
-            address: None,
-            user: None,
-        })
+        let home = self.tenants.organisation(client.organisation).ok()?;
+        Some(Actor::bearing(
+            Credential::Binding(client.id.key),
+            Some(client),
+            Scopes::of(&[]),
+            home,
+        ))
     }
 
     fn bound_actor(&self, issuer: &str, ids: &[String], named: Option<&str>) -> Result<Actor> {
@@ -97,17 +93,8 @@ impl Service {
     pub(super) fn actor_for(&self, credential: Credential) -> Result<Actor> {
         let client = match credential {
             Credential::Key(hash) if hash == self.options.admin_key => {
-                return Ok(Actor {
-                    credential,
-                    channel: Channel::Bearer,
-                    client: None,
-                    scopes: Scopes::ALL,
-                    organisation: self.tenants.organisation_by_id(organisation::DEFAULT)?,
-                    named_organisation: false,
-                    covers_all: false,
-                    address: None,
-                    user: None,
-                });
+                let home = self.tenants.organisation_by_id(organisation::DEFAULT)?;
+                return Ok(Actor::bearing(credential, None, Scopes::ALL, home));
             }
             Credential::Key(hash) => match self.clients.by_hash(&hash) {
                 Some((_, Some(expires_at))) if expires_at <= self.now() => {
@@ -125,18 +112,9 @@ impl Service {
             let status = client.status.as_str();
             return Err(Error::unauthorized(format!("This API client is {status}.")));
         }
-        let home = self.tenants.organisation(client.organisation);
-        Ok(Actor {
-            credential,
-            channel: Channel::Bearer,
-            scopes: client.scopes,
-            organisation: home.map_err(|_| unknown_key())?,
-            client: Some(client),
-            named_organisation: false,
-            covers_all: false,
-            address: None,
-            user: None,
-        })
+        let home = self.tenants.organisation(client.organisation).map_err(|_| unknown_key())?;
+        let scopes = client.scopes;
+        Ok(Actor::bearing(credential, Some(client), scopes, home))
     }
 
     /// The same actor in the organisation that it names. Does not block.

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::engine::delivery::{Batch, News, Pulled};
 use crate::model::access::scope::Scopes;
 use crate::model::access::token::TokenHash;
-use crate::model::access::{Actor, Channel, Credential};
+use crate::model::access::{Actor, Credential};
 use crate::model::delivery::pull_cursor::PullCursor;
 use crate::model::error::{Error, Result};
 use crate::model::id::{DeliveryId, EventId, Key, SubscriptionId};
@@ -93,17 +93,8 @@ impl Service {
     pub fn identify_consumer(&self, id: &str, token: Option<&str>) -> Result<Actor> {
         let credential = Credential::Key(TokenHash::of(token.ok_or_else(wrong_secret)?));
         let subscription = self.pulled_with(id.parse().map_err(|_| wrong_secret())?, credential)?;
-        Ok(Actor {
-            credential,
-            channel: Channel::Bearer,
-            client: None,
-            scopes: Scopes::of(&[]),
-            organisation: self.tenants.organisation(subscription.organisation)?,
-            named_organisation: false,
-            covers_all: false,
-            address: None,
-            user: None,
-        })
+        let home = self.tenants.organisation(subscription.organisation)?;
+        Ok(Actor::bearing(credential, None, Scopes::of(&[]), home))
     }
 
     fn pulled_with(&self, id: SubscriptionId, credential: Credential) -> Result<Arc<Subscription>> {
