@@ -2,7 +2,7 @@
 //! read, its error is rendered, and it is logged.
 
 use std::future::poll_fn;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::task::Poll;
@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use axum::extract::{ConnectInfo, MatchedPath, Request, State};
 use axum::http::header::AUTHORIZATION;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
@@ -23,6 +23,7 @@ use crate::model::access::Actor;
 use crate::model::access::api_log::LoggedCall;
 use crate::model::access::reach::{ALL_ORGANISATIONS, needs_one_organisation};
 use crate::model::error::{Error, Result};
+use crate::model::time::Timestamp;
 use crate::service::Service;
 use crate::service::turns::STRANGERS;
 
@@ -78,14 +79,10 @@ async fn answer(
         return finish(next.run(request).await, id).0;
     }
 
-    let (started, created_at) = (Instant::now(), service.now());
-    let (method, uri) = (request.method().clone(), request.uri().clone());
-    let route = request.extensions().get::<MatchedPath>().cloned();
-    let peer = request.extensions().get::<ConnectInfo<SocketAddr>>();
-    let client_address = peer.map(|peer| site.client_address(peer.ip(), request.headers()));
-    let is_pull = route.as_ref().is_some_and(|route| route.as_str() == PULL_ROUTE);
-    let (mut caller, mut bearer) = if is_pull {
-        let id = uri.path().rsplit('/').nth(1).unwrap_or_default();
+    let call = Call::of(&request, &service, &site);
+    let path = call.uri.path();
+    let (mut caller, mut bearer) = if call.is_pull() {
+        let id = path.rsplit('/').nth(1).unwrap_or_default();
         let consumer = service.identify_consumer(id, bearer_token(request.headers()));
         (consumer.as_ref().ok().cloned(), consumer)
     } else {
@@ -93,76 +90,122 @@ async fn answer(
     };
     // The Svix API names the organisation in the path. The call then takes that one's turns, and goes in its log.
     let mut missing_application = None;
-    if let (Some(name), Ok(actor)) = (svix::application_in(uri.path()), &bearer) {
+    if let (Some(name), Ok(actor)) = (svix::application_in(path), &bearer) {
         match service.in_application(actor, &name) {
             Ok(actor) => (caller, bearer) = (Some(actor.clone()), Ok(actor)),
             Err(error) => missing_application = Some(error),
         }
     }
-    let (organisation, mut _under_way) =
-        (bearer.as_ref().map_or(STRANGERS, |actor| actor.organisation.key), None);
+    let organisation = bearer.as_ref().map_or(STRANGERS, |actor| actor.organisation.key);
+    let mut _under_way = None;
     let bearer = bearer.and_then(|actor| {
         _under_way = Some(service.admit_request(organisation)?);
-        let is_for_one =
-            |route: &MatchedPath| !covers_all_organisations(method.as_str(), route.as_str());
-        if actor.covers_all && route.as_ref().is_some_and(is_for_one) {
-            return Err(needs_one_organisation());
-        }
-        // A suspended organisation's consumer is given nothing, but may acknowledge what it has.
-        if !is_pull {
-            permit(&method, &actor)?;
-        }
-        // Refused here, its body is discarded, and the connection can be used again.
-        if let Some((error, route)) = missing_application.zip(route.as_ref())
-            && svix::needs_application(route.as_str())
-        {
-            return Err(error);
-        }
-        Ok(Actor { address: client_address, ..actor })
+        call.check(&actor, missing_application)?;
+        Ok(Actor { address: call.client_address, ..actor })
     });
     if bearer.is_err() {
         body::discard(&mut request);
     }
     request.extensions_mut().insert(Bearer(bearer));
     let response = unread::count(&service, organisation, next.run(request).await).await;
-    let refusal = response.extensions().get::<Error>().filter(|_| svix::owns(uri.path())).cloned();
+    let refusal = response.extensions().get::<Error>().filter(|_| svix::owns(path)).cloned();
     let (mut response, error_message) = finish(response, id);
     if let Some(refusal) = refusal.as_ref().zip(error_message.as_deref()) {
-        svix::restate(&mut response, refusal, &method, route.is_some());
+        svix::restate(&mut response, refusal, &call.method, call.route.is_some());
+    }
+    call.log(&service, id, caller.as_ref(), response.status(), error_message.as_deref());
+    response
+}
+
+/// What is kept of a call to the API while its handler has the request.
+struct Call {
+    started: Instant,
+    created_at: Timestamp,
+    method: Method,
+    uri: Uri,
+    route: Option<MatchedPath>,
+    client_address: Option<IpAddr>,
+}
+
+impl Call {
+    fn of(request: &Request, service: &Service, site: &Site) -> Self {
+        let peer = request.extensions().get::<ConnectInfo<SocketAddr>>();
+        Self {
+            started: Instant::now(),
+            created_at: service.now(),
+            method: request.method().clone(),
+            uri: request.uri().clone(),
+            route: request.extensions().get().cloned(),
+            client_address: peer.map(|peer| site.client_address(peer.ip(), request.headers())),
+        }
     }
 
-    let (path, status) = (uri.path(), response.status());
-    let is_message = route.as_ref().is_some_and(|route| svix::is_publishing(route.as_str()));
-    let published = method == "POST"
-        && (is_message || path.starts_with("/api/v1/events"))
-        && status.is_success();
-    let routine = (is_pull || path == "/metrics") && status == StatusCode::OK;
-    let is_left_out = |actor| !service.samples_publish(actor, created_at);
-    if routine || published && caller.as_ref().is_some_and(is_left_out) {
-        return response;
+    fn matched_route(&self) -> Option<&str> {
+        self.route.as_ref().map(MatchedPath::as_str)
     }
-    let client = caller.as_ref().and_then(|actor| actor.client.as_ref());
-    let short = |text: &str| text.chars().take(MAX_LOGGED_CHARS).collect::<String>();
-    let call = LoggedCall {
-        request_id: id.as_str().into(),
-        route: route.map_or_else(|| "unknown".into(), |route| route.as_str().replace("{*", "{")),
-        path: short(path),
-        method: short(method.as_str()),
-        status_code: status.as_u16(),
-        duration_ms: started.elapsed().as_millis() as u32,
-        client_id: client.map(|client| client.client_id.clone()),
-        acting_user_id: client.and_then(|client| client.acting_user_id.clone()),
-        ip_address: client_address.map(|address| address.to_string()).unwrap_or_default(),
-        error_message: error_message.as_deref().map(short),
-        created_at,
-    };
-    if !published {
-        let LoggedCall { request_id, method, route, status_code: status, duration_ms, .. } = &call;
-        let organisation = caller.as_ref().map(|actor| actor.organisation.id.as_str());
-        tracing::info!(request_id, method, route, status, duration_ms, organisation, "request");
+
+    fn is_pull(&self) -> bool {
+        self.matched_route() == Some(PULL_ROUTE)
     }
-    service.log_call(caller.as_ref(), call);
-    response
+
+    /// The refusals that need no handler. The body is then discarded, and the connection can be used again.
+    fn check(&self, actor: &Actor, missing_application: Option<Error>) -> Result<()> {
+        let is_for_one = |route| !covers_all_organisations(self.method.as_str(), route);
+        if actor.covers_all && self.matched_route().is_some_and(is_for_one) {
+            return Err(needs_one_organisation());
+        }
+        // A suspended organisation's consumer is given nothing, but may acknowledge what it has.
+        if !self.is_pull() {
+            permit(&self.method, actor)?;
+        }
+        match missing_application {
+            Some(error) if self.matched_route().is_some_and(svix::needs_application) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Pulls and scrapes that succeed are left out, and so are most publishes.
+    fn log(
+        &self,
+        service: &Service,
+        id: &RequestId,
+        caller: Option<&Actor>,
+        status: StatusCode,
+        error_message: Option<&str>,
+    ) {
+        let path = self.uri.path();
+        let is_message = self.matched_route().is_some_and(svix::is_publishing);
+        let published = self.method == Method::POST
+            && (is_message || path.starts_with("/api/v1/events"))
+            && status.is_success();
+        let is_poll = (self.is_pull() || path == "/metrics") && status == StatusCode::OK;
+        let is_left_out = |actor| !service.samples_publish(actor, self.created_at);
+        if is_poll || published && caller.is_some_and(is_left_out) {
+            return;
+        }
+        let client = caller.and_then(|actor| actor.client.as_ref());
+        let short = |text: &str| text.chars().take(MAX_LOGGED_CHARS).collect::<String>();
+        let call = LoggedCall {
+            request_id: id.as_str().into(),
+            route: self.matched_route().unwrap_or("unknown").replace("{*", "{"),
+            path: short(path),
+            method: short(self.method.as_str()),
+            status_code: status.as_u16(),
+            duration_ms: self.started.elapsed().as_millis() as u32,
+            client_id: client.map(|client| client.client_id.clone()),
+            acting_user_id: client.and_then(|client| client.acting_user_id.clone()),
+            ip_address: self.client_address.map(|address| address.to_string()).unwrap_or_default(),
+            error_message: error_message.map(short),
+            created_at: self.created_at,
+        };
+        if !published {
+            let LoggedCall { request_id, method, route, status_code: status, duration_ms, .. } =
+                &call;
+            let organisation = caller.map(|actor| actor.organisation.id.as_str());
+            tracing::info!(request_id, method, route, status, duration_ms, organisation, "request");
+        }
+        service.log_call(caller, call);
+    }
 }
 
 /// Every route that changes anything has a method that is not safe.
