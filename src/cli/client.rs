@@ -9,10 +9,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use ureq::AsSendBody;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
-use url::{Host, Url};
+use url::Url;
 
 use crate::app::{DEFAULT_DATA_DIR, key_variable};
 use crate::engine::egress;
+use crate::model::subscription::address::is_loopback_host;
 use crate::store::data_dir::ADMIN_KEY;
 
 /// Longer than the longest wait that a command asks the server for.
@@ -55,11 +56,7 @@ pub fn server_url(text: &str) -> Result<Url, &'static str> {
 }
 
 fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
+    url.host_str().is_some_and(is_loopback_host)
 }
 
 impl ServerOptions {

@@ -1,11 +1,11 @@
 //! Reads `--smtp-url`. No error repeats any of it, since it holds a password.
 
-use std::net::IpAddr;
-
 use anyhow::{Context, Result, bail, ensure};
 use lettre::transport::smtp::authentication::Credentials;
 use percent_encoding::percent_decode_str;
 use url::Url;
+
+use crate::model::subscription::address::is_loopback_host;
 
 const FORM: &str = "--smtp-url must be written as smtp://user:password@host:587 or smtps://user:password@host:465, \
                     with any of / ? # @ % in the password percent-encoded";
@@ -33,11 +33,9 @@ impl Endpoint {
         let url = url.filter(|url| ["", "/"].contains(&url.path()) && url.fragment().is_none());
         let url = url.context(FORM)?;
         let host = url.host_str().context(FORM)?.trim_matches(['[', ']']).to_ascii_lowercase();
-        let is_loopback =
-            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
         let (encryption, usual_port) = match (url.scheme(), url.query()) {
             ("smtps", None) => (Encryption::Implicit, 465),
-            ("smtp", None) if is_loopback => (Encryption::StartTlsIfOffered, 587),
+            ("smtp", None) if is_loopback_host(&host) => (Encryption::StartTlsIfOffered, 587),
             ("smtp", None | Some("tls=required")) => (Encryption::StartTls, 587),
             ("smtp", Some("tls=none")) => (Encryption::None, 587),
             _ => bail!("{FORM}; only smtp:// takes an option, which is ?tls=required or ?tls=none"),

@@ -79,6 +79,12 @@ fn innermost(address: IpAddr) -> IpAddr {
     Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into()
 }
 
+/// Whether a URL's host, in lower case, is surely this machine, so that nobody can listen in.
+pub fn is_loopback_host(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+}
+
 /// Whether a name can only ever mean a private host.
 pub fn is_internal_name(host: &str) -> bool {
     let host = host.trim_end_matches('.');

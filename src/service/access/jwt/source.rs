@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use ureq::Agent;
-use url::{Host, Url};
+use url::Url;
 
 use super::IssuerConfig;
 use super::keys::{Key, read_set};
 use crate::engine::egress;
+use crate::model::subscription::address::is_loopback_host;
 
 /// For each of the two requests.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -85,10 +86,6 @@ fn is_https(address: &str) -> bool {
 
 /// Plain HTTP is allowed only on loopback, where nobody can tamper with the keys in transit.
 fn is_loopback(address: &str) -> bool {
-    Url::parse(address).is_ok_and(|url| match url.host().filter(|_| url.scheme() == "http") {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    })
+    Url::parse(address)
+        .is_ok_and(|url| url.scheme() == "http" && url.host_str().is_some_and(is_loopback_host))
 }
