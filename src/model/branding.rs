@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::model::limits::LOGO_BYTES;
 
 pub const OWN_NAME: &str = "Hookwell";
+pub const OWN_USER_AGENT: &str = concat!("Hookwell/", env!("CARGO_PKG_VERSION"));
 const OWN_ACCENT: Color = Color([0x4f, 0x4a, 0xe0]);
 
 /// Each field is as the operator wrote it.

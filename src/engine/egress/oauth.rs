@@ -10,9 +10,11 @@ use ureq::http::{HeaderName, HeaderValue};
 use url::form_urlencoded;
 
 use super::outcome::Outcome;
+use crate::model::branding::OWN_USER_AGENT;
 use crate::model::excerpt::excerpt;
 use crate::model::limits::ACCESS_TOKEN_BYTES;
 use crate::model::subscription::credentials::{ClientAuth, OAuthClient};
+use crate::model::subscription::headers::sensitive;
 use crate::model::subscription::redaction::redact;
 use crate::model::time::{DAY, HOUR};
 
@@ -32,12 +34,6 @@ pub fn basic_header(username: &str, password: &str) -> HeaderValue {
     sensitive(&format!("Basic {pair}")).expect("base64 is ASCII")
 }
 
-fn sensitive(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::from_str(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
-}
-
 fn escaped(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
@@ -51,7 +47,7 @@ pub fn request(client: &OAuthClient) -> (Vec<(HeaderName, HeaderValue)>, String)
     let mut headers = vec![
         (CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded")),
         (ACCEPT, HeaderValue::from_static("application/json")),
-        (USER_AGENT, HeaderValue::from_static(concat!("Hookwell/", env!("CARGO_PKG_VERSION")))),
+        (USER_AGENT, HeaderValue::from_static(OWN_USER_AGENT)),
     ];
     let mut form = form_urlencoded::Serializer::new(String::new());
     form.append_pair("grant_type", "client_credentials");
@@ -81,7 +77,7 @@ pub fn read_answer(client: &OAuthClient, answer: &Outcome) -> Result<Grant, Stri
             format!("its access_token is over {} KiB", ACCESS_TOKEN_BYTES >> 10)
         }
         Some(_) if needs_a_proof(&json["token_type"]) => "its token_type is not Bearer".into(),
-        Some(token) => match sensitive(&format!("Bearer {token}")).filter(|_| token.is_ascii()) {
+        Some(token) => match sensitive(&format!("Bearer {token}")) {
             Some(header) => return Ok(Grant { header, life: life(&json["expires_in"]) }),
             None => "its access_token is not one line of printable ASCII".into(),
         },

@@ -14,7 +14,12 @@ impl TokenHash {
 }
 
 pub fn generate(prefix: &str) -> String {
-    let mut bytes = [0; 30];
+    format!("{prefix}{}", BASE32_DNSSEC.encode(&random_bytes::<30>()))
+}
+
+/// Fit for a secret.
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
     aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
-    format!("{prefix}{}", BASE32_DNSSEC.encode(&bytes))
+    bytes
 }

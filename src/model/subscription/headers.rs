@@ -126,7 +126,8 @@ fn parse_value(name: &str, text: &str) -> Result<HeaderValue, String> {
         .ok_or_else(|| format!("has a value for {name} that is not one line of printable ASCII"))
 }
 
-fn sensitive(text: &str) -> Option<HeaderValue> {
+/// A value that `Debug` does not show. None unless it is one line of ASCII.
+pub fn sensitive(text: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii())?;
     value.set_sensitive(true);
     Some(value)

@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock};
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair as _, Signature};
 use data_encoding::BASE64;
 
+use crate::model::access::token::random_bytes;
+
 type Seed = [u8; 32];
 
 /// Most are never used, so the pair is worked out from its seed at first use.
@@ -13,9 +15,7 @@ pub struct KeyPair(Arc<(Seed, OnceLock<Ed25519KeyPair>)>);
 
 impl KeyPair {
     pub fn generate() -> Self {
-        let mut seed = Seed::default();
-        aws_lc_rs::rand::fill(&mut seed).expect("the system has a source of randomness");
-        Self(Arc::new((seed, OnceLock::new())))
+        Self(Arc::new((random_bytes(), OnceLock::new())))
     }
 
     /// None if the text is not what `expose` gave.

@@ -18,6 +18,7 @@ pub use self::key_pair::KeyPair;
 pub use self::list::{Scheme, Signature, Signatures};
 use self::names::*;
 pub use self::secret::Secret;
+use crate::model::branding::OWN_USER_AGENT;
 use crate::model::id::{DeliveryId, EventId, SigningKeyId};
 use crate::model::subscription::Settings;
 use crate::model::subscription::headers::CustomHeaders;
@@ -65,11 +66,10 @@ pub struct SignedAttempt<'a> {
 
 /// None if a custom header takes its place.
 pub fn user_agent(custom: &CustomHeaders) -> Option<(HeaderName, HeaderValue)> {
-    let agent = concat!("Hookwell/", env!("CARGO_PKG_VERSION"));
     custom
         .iter()
         .all(|(name, _)| name != USER_AGENT)
-        .then(|| (USER_AGENT, HeaderValue::from_static(agent)))
+        .then(|| (USER_AGENT, HeaderValue::from_static(OWN_USER_AGENT)))
 }
 
 impl SignedAttempt<'_> {

@@ -7,6 +7,7 @@ use data_encoding::{BASE64, BASE64_NOPAD, Encoding};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
+use crate::model::access::token::random_bytes;
 use crate::model::limits::SECRET_CHARS;
 
 const WEAK_BELOW: usize = 16;
@@ -33,9 +34,7 @@ struct Keys {
 
 impl Secret {
     pub fn generate() -> Self {
-        let mut bytes = [0; 32];
-        aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
-        Self::stored(format!("{PREFIX}{}", BASE64.encode(&bytes)))
+        Self::stored(format!("{PREFIX}{}", BASE64.encode(&random_bytes::<32>())))
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {

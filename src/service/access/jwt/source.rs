@@ -11,6 +11,7 @@ use url::Url;
 use super::IssuerConfig;
 use super::keys::{Key, read_set};
 use crate::engine::egress;
+use crate::model::branding::OWN_USER_AGENT;
 use crate::model::subscription::address::is_loopback_host;
 
 /// For each of the two requests.
@@ -45,7 +46,7 @@ impl Source {
             .proxy(None)
             .max_redirects(0)
             .max_idle_connections(0)
-            .user_agent(concat!("Hookwell/", env!("CARGO_PKG_VERSION")));
+            .user_agent(OWN_USER_AGENT);
         let agent = egress::agent(options.build(), config.ca_file.as_deref())?;
         Ok(Self::Discovery { issuer: config.issuer.clone(), agent })
     }
