@@ -9,8 +9,10 @@ use axum::http::{HeaderMap, Uri};
 use ipnet::IpNet;
 use url::Url;
 
+use crate::model::access::visit::UI_ROOT;
+
 /// Paths that start like this are never stripped, even if the sub-path is `/api` or `/settings`.
-const ROOTS: [&str; 2] = ["/api/v1/", "/settings/integrations"];
+const ROOTS: [&str; 2] = ["/api/v1/", UI_ROOT];
 
 #[derive(Clone)]
 pub struct Site(Arc<Address>);

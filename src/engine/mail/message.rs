@@ -10,7 +10,7 @@ use lettre::message::{Attachment, Mailbox, Mailboxes, Message, MultiPart, Single
 
 use super::smtp::MailServer;
 use crate::model::access::organisation::Organisation;
-use crate::model::access::visit;
+use crate::model::access::visit::{self, UI_ROOT};
 use crate::model::branding::{Branding, OWN_NAME};
 use crate::model::delivery::health::Health;
 use crate::model::error::{Error, Result};
@@ -142,10 +142,7 @@ impl<'a> Letter<'a> {
         let link = branding.portal_url.clone().unwrap_or_else(|| {
             // Only the operator's own organisations are sent to its sign-in form.
             let section = if organisation.is_built_in() { "orgs" } else { visit::section(false) };
-            format!(
-                "{}/settings/integrations/{section}/{}/webhooks",
-                server.public_url, organisation.id
-            )
+            format!("{}{UI_ROOT}/{section}/{}/webhooks", server.public_url, organisation.id)
         });
         let organisation = one_line(&organisation.name);
         Self { branding, server, organisation, headline, listed: notices, unlisted, link }

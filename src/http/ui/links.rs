@@ -3,8 +3,7 @@
 use super::assets;
 use super::visit::Portal;
 use crate::http::site::Site;
-
-pub const ROOT: &str = "/settings/integrations";
+use crate::model::access::visit::UI_ROOT;
 
 #[derive(Clone)]
 pub struct Links {
@@ -16,7 +15,7 @@ pub struct Links {
 
 impl Links {
     pub fn of(site: &Site) -> Self {
-        Self { site: site.clone(), root: format!("{}{ROOT}", site.base_path), portal: None }
+        Self { site: site.clone(), root: format!("{}{UI_ROOT}", site.base_path), portal: None }
     }
 
     pub fn start(&self) -> &str {

@@ -36,9 +36,10 @@ use axum::response::Redirect;
 use axum::routing::{get, post};
 
 use self::context::{PageContext, form, signed_in};
-use self::links::{Links, ROOT};
+use self::links::Links;
 use self::request::{PageRequest, Reply, public};
 use super::site::Site;
+use crate::model::access::visit::UI_ROOT;
 use crate::model::error::{Error, ErrorKind};
 use crate::service::Service;
 
@@ -100,7 +101,7 @@ pub fn router(site: &Site, service: &Service) -> Router<Service> {
     let to_start = Redirect::to(&links.root);
     Router::new()
         .route("/", get(async || to_start))
-        .nest(ROOT, protection::protect(pages, links, service))
+        .nest(UI_ROOT, protection::protect(pages, links, service))
 }
 
 fn no_such_page(_: &PageContext) -> Reply {

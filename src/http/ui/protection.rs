@@ -15,8 +15,9 @@ use tower_http::csrf::{CsrfLayer, ProtectionError};
 
 use super::failure::Failure;
 use super::form::Submissions;
-use super::links::{Links, ROOT};
+use super::links::Links;
 use super::visit::Portal;
+use crate::model::access::visit::UI_ROOT;
 use crate::model::error::Error;
 use crate::service::Service;
 
@@ -47,7 +48,7 @@ async fn guard(
     next: Next,
 ) -> Response {
     links.portal =
-        Portal::at(&links.root, uri.path().strip_prefix(ROOT).unwrap_or_default(), &service);
+        Portal::at(&links.root, uri.path().strip_prefix(UI_ROOT).unwrap_or_default(), &service);
     request.extensions_mut().insert(links.clone());
     let mut response = next.run(request).await;
     if response.extensions().get::<Forged>().is_some() {

@@ -5,6 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// The start of the address of every page, for visitors and operators alike.
+pub const UI_ROOT: &str = "/settings/integrations";
+
 /// An ended visit gives no access, but is kept this long so that its visitor can be sent back.
 pub const REMEMBERED: Duration = Duration::from_hours(7 * 24);
 

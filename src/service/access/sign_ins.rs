@@ -12,7 +12,7 @@ use super::refuse_in_system;
 use crate::model::access::audit::{Changes, Entry};
 use crate::model::access::scope::{Scope, Scopes};
 use crate::model::access::token::{self, TokenHash};
-use crate::model::access::visit::{self, Theme, Visit};
+use crate::model::access::visit::{self, Theme, UI_ROOT, Visit};
 use crate::model::access::{Actor, Channel, Credential, PortalUser, SignIn};
 use crate::model::error::{Error, Result};
 use crate::model::input::{Field, Input, Problems, one_of_the_words, request_body};
@@ -174,7 +174,7 @@ impl Service {
             None => String::new(),
         };
         let token = self.issue(actor, Kind::Link, sign_in, None)?;
-        let url = format!("{}/settings/integrations{place}/link/{token}", self.options.public_url);
+        let url = format!("{}{UI_ROOT}{place}/link/{token}", self.options.public_url);
         Ok(Link { url, expires_at: self.clock.to_wall(expires_at) })
     }
 
