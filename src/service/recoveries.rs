@@ -10,7 +10,7 @@ use super::{PageQuery, Service};
 use crate::model::access::Actor;
 use crate::model::access::scope::Scope;
 use crate::model::delivery::recovery::{
-    Coverage, EVERY_ORGANISATION, Recovery, RecoveryState, Search, Stage, Subscriptions,
+    Coverage, EVERY_ORGANISATION, KINDS, Recovery, RecoveryState, Search, Stage, Subscriptions,
 };
 use crate::model::error::{Error, Result};
 use crate::model::id::{RecoveryId, SubscriptionId, SubscriptionKey};
@@ -20,8 +20,6 @@ use crate::model::page::{Page, TimeRange};
 use crate::model::subscription::Subscription;
 use crate::model::time::{Moment, Timestamp};
 use crate::store::{Db, events, losses, recoveries, subscriptions};
-
-const KINDS: [&str; 3] = ["dead_letters", "missed", "missed_while_disabled"];
 
 one_of_the_words!(RecoveryKind = KINDS);
 
@@ -96,17 +94,6 @@ fn view(db: &Db, job: &Recovery) -> Result<RecoveryView> {
         created_at: job.created_at,
         as_of,
     })
-}
-
-fn read_include(words: Vec<String>) -> Result<Search, String> {
-    if words.is_empty() || words.iter().any(|word| !KINDS.contains(&word.as_str())) {
-        return Err(
-            "must list one or more of dead_letters, missed and missed_while_disabled".into()
-        );
-    }
-    let [dead_letters, missed, missed_while_disabled] =
-        KINDS.map(|kind| words.iter().any(|word| word == kind));
-    Ok(Search { dead_letters, missed, missed_while_disabled, ..Search::default() })
 }
 
 /// A request that has been checked.
@@ -308,7 +295,7 @@ impl Service {
         let times = TimeRange::checked(&mut problems, from, to);
         let include =
             if fields.include.is_absent() { Field::Value(Vec::new()) } else { fields.include };
-        let search = problems.required("include", include.check(read_include));
+        let search = problems.required("include", include.check(Search::including));
         let chosen = fields.subscription_ids.check(|ids| self.read_chosen(&coverage, &ids));
         if let Some(chosen) = problems.optional("subscriptionIds", chosen) {
             coverage.subscriptions = chosen;

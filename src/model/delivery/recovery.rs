@@ -10,6 +10,8 @@ use crate::model::time::{Moment, Timestamp};
 
 /// Owns the jobs that reach across organisations.
 pub const EVERY_ORGANISATION: OrganisationKey = OrganisationKey(0);
+/// What a job can include, in the API's words.
+pub const KINDS: [&str; 3] = ["dead_letters", "missed", "missed_while_disabled"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -123,6 +125,26 @@ pub fn is_in_hand(state: State) -> bool {
 }
 
 impl Search {
+    pub fn including(words: Vec<String>) -> Result<Self, String> {
+        if words.is_empty() || words.iter().any(|word| !KINDS.contains(&word.as_str())) {
+            return Err(
+                "must list one or more of dead_letters, missed and missed_while_disabled".into()
+            );
+        }
+        let [dead_letters, missed, missed_while_disabled] =
+            KINDS.map(|kind| words.iter().any(|word| word == kind));
+        Ok(Self { dead_letters, missed, missed_while_disabled, ..Self::default() })
+    }
+
+    pub fn included(&self) -> Vec<&'static str> {
+        let chosen = [self.dead_letters, self.missed, self.missed_while_disabled];
+        KINDS
+            .into_iter()
+            .zip(chosen)
+            .filter_map(|(kind, is_chosen)| is_chosen.then_some(kind))
+            .collect()
+    }
+
     pub fn between(self, times: TimeRange) -> Self {
         Self { from_ms: times.first().0, to_ms: times.last().0, ..self }
     }

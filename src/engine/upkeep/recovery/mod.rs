@@ -103,17 +103,8 @@ impl Recoveries {
             }
             None => Entry::new(job.coverage.organisation).about(job.id),
         };
-        let search = &job.search;
-        let kinds = [
-            ("dead_letters", search.dead_letters),
-            ("missed", search.missed),
-            ("missed_while_disabled", search.missed_while_disabled),
-        ];
-        let mut given = given_times(search);
-        (given["jobId"], given["include"]) = (
-            json!(job.id),
-            kinds.into_iter().filter_map(|(kind, is_on)| is_on.then_some(kind)).collect(),
-        );
+        let mut given = given_times(&job.search);
+        (given["jobId"], given["include"]) = (json!(job.id), json!(job.search.included()));
         Ok(entry.with(Changes::given(&given)))
     }
 
