@@ -56,7 +56,7 @@ pub struct EventError {
 impl EventError {
     /// A fault of Hookwell's own is passed on, to fail the whole call.
     pub fn of(error: Error) -> Result<Self, Error> {
-        if matches!(error.kind, ErrorKind::Damaged | ErrorKind::Internal) {
+        if error.is_own_fault() {
             return Err(error);
         }
         let may_pass = matches!(error.kind, ErrorKind::RateLimited | ErrorKind::Unavailable);
@@ -100,7 +100,7 @@ impl IntoResponse for Error {
 
 /// Fills in the response, and gives the message that the caller sees.
 pub(super) fn render(response: &mut Response, error: Error, request_id: &str) -> String {
-    let message = if matches!(error.kind, ErrorKind::Damaged | ErrorKind::Internal) {
+    let message = if error.is_own_fault() {
         tracing::error!(request_id, cause = error.message, "a request failed");
         "Hookwell failed. Its log has the cause, under this request's id.".into()
     } else {

@@ -106,6 +106,11 @@ impl Error {
         self.kind == ErrorKind::Damaged
     }
 
+    /// Whether its message is for the log alone.
+    pub fn is_own_fault(&self) -> bool {
+        matches!(self.kind, ErrorKind::Damaged | ErrorKind::Internal)
+    }
+
     /// A fault of ours. The cause is logged, and never shown to a caller.
     pub fn internal(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Internal, cause.to_string())
@@ -113,3 +118,11 @@ impl Error {
 }
 
 impl std::error::Error for Error {}
+
+/// For a row that may have been deleted or pruned.
+pub fn if_found<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some),
+    }
+}

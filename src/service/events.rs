@@ -12,7 +12,7 @@ use super::search::Findings;
 use crate::model::access::reach::Reach;
 use crate::model::access::scope::Scope;
 use crate::model::access::{Actor, Tenant};
-use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, Result, if_found};
 use crate::model::event::Event;
 use crate::model::event::channels::{self, Channels};
 use crate::model::event::trace::Trace;
@@ -137,16 +137,10 @@ pub struct EventSearch {
     pub new_events: Option<watch::Receiver<()>>,
 }
 
-/// None if the row has been pruned since it was found.
-fn unless_gone<T>(read: Result<T>) -> Result<Option<T>> {
-    read.map(Some)
-        .or_else(|error| if error.kind == ErrorKind::NotFound { Ok(None) } else { Err(error) })
-}
-
-/// Damaged data is left out, so that a poller gets past it.
+/// None if it has been pruned since it was found. Damaged data is left out, so that a poller gets past it.
 pub(super) fn read_event(db: &Db, key: EventKey, with_data: bool) -> Result<Option<Event>> {
-    let whole = if with_data { db.sound(unless_gone(events::by_key(db, key)))? } else { None };
-    whole.map_or_else(|| unless_gone(events::heading(db, key)), Ok)
+    let whole = if with_data { db.sound(if_found(events::by_key(db, key)))? } else { None };
+    whole.map_or_else(|| if_found(events::heading(db, key)), Ok)
 }
 
 impl Service {

@@ -10,7 +10,7 @@ use super::request::{Reply, download, pages};
 use super::{badges, words};
 use crate::model::access::scope::Scope;
 use crate::model::branding::OWN_NAME;
-use crate::model::error::{Error, ErrorKind};
+use crate::model::error::{Error, if_found};
 use crate::model::id::DeliveryId;
 use crate::model::subscription::headers::MASK;
 use crate::service::attempts::{AttemptView, DeliveryDetail};
@@ -86,10 +86,7 @@ impl<'a> Exchange<'a> {
 pub fn show(ctx: &PageContext) -> Reply {
     let detail = ctx.service.get_delivery(&ctx.actor, ctx.parameter("id"))?;
     let id = detail.delivery.subscription_id.to_string();
-    let subscription = match ctx.service.get_subscription(&ctx.actor, &id) {
-        Err(error) if error.kind == ErrorKind::NotFound => None,
-        found => Some(found?),
-    };
+    let subscription = if_found(ctx.service.get_subscription(&ctx.actor, &id))?;
     let (delivery, attempts, exchange) =
         (&detail.delivery, &detail.attempts, Exchange::of(ctx, &detail));
     DeliveryPage { ctx, erased: detail.erased, delivery, attempts, subscription, exchange }.show()

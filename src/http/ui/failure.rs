@@ -18,7 +18,7 @@ struct BarePage<'a> {
 
 impl Failure {
     pub fn new(mut error: Error, request_id: &str) -> Self {
-        if matches!(error.kind, ErrorKind::Internal | ErrorKind::Damaged) {
+        if error.is_own_fault() {
             tracing::error!(request_id, cause = error.message, "a page failed");
             error.message = format!("The server's log has the cause, under {request_id}.");
         }

@@ -18,7 +18,7 @@ use crate::model::delivery::State;
 use crate::model::delivery::recovery::{
     Coverage, EVERY_ORGANISATION, Loss, Recovery, RecoveryState, Search, Stage,
 };
-use crate::model::error::{Error, ErrorKind, Result};
+use crate::model::error::{Error, Result, if_found};
 use crate::model::id::{OrganisationKey, RecoveryKey, SubscriptionKey};
 use crate::model::limits;
 use crate::store::{Db, Progress, Store, Tx, events, health, losses, queue, recoveries};
@@ -280,15 +280,14 @@ impl Recoveries {
         self.intake.add(tx, |additions| {
             for &Lost { loss, event } in found {
                 let all = queue::generations(tx, event, subscription)?;
-                match events::heading(tx, event) {
-                    Ok(event)
+                match if_found(events::heading(tx, event))? {
+                    Some(event)
                         if loss.stands(all.iter().map(|one| one.state))
                             && !event.content.erased =>
                     {
                         additions.send_again(&event, recipient, all.last())?;
                         search.count(loss, 1);
                     }
-                    Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
                     _ => search.skipped += u64::from(loss == Loss::DeadLetter),
                 }
             }
@@ -339,8 +338,5 @@ fn given_times(search: &Search) -> serde_json::Value {
 
 /// None once it has ended, or has gone with its subscription.
 fn running_job(db: &Db, key: RecoveryKey) -> Result<Option<Recovery>> {
-    match recoveries::get(db, key) {
-        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-        job => Ok(Some(job?).filter(|job| job.state == RecoveryState::Running)),
-    }
+    Ok(if_found(recoveries::get(db, key))?.filter(|job| job.state == RecoveryState::Running))
 }

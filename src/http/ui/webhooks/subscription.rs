@@ -8,7 +8,7 @@ use crate::http::ui::request::{Reply, download, go_to, pages};
 use crate::http::ui::{badges, words};
 use crate::model::access::scope::Scope;
 use crate::model::delivery::payload::PayloadFormat;
-use crate::model::error::{ErrorKind, Result};
+use crate::model::error::{Result, if_found};
 use crate::model::page::Page;
 use crate::model::subscription::Status;
 use crate::model::time::Moment;
@@ -89,12 +89,9 @@ fn delivery_query(ctx: &PageContext) -> DeliveryQuery {
 pub fn overview(ctx: &PageContext) -> Reply {
     let found =
         ctx.service.list_deliveries(&ctx.actor, ctx.parameter("id"), delivery_query(ctx).into());
-    let subscription = match ctx.subscription() {
+    let Some(subscription) = if_found(ctx.subscription())? else {
         // Events, alerts and logs still link to one that was deleted.
-        Err(error) if error.kind == ErrorKind::NotFound => {
-            return DeletedPage { ctx, deliveries: found? }.show();
-        }
-        subscription => subscription?,
+        return DeletedPage { ctx, deliveries: found? }.show();
     };
     let metrics = metrics(ctx)?;
     let (form, deliveries) = ctx.filtered(found)?;
