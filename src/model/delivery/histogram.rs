@@ -1,6 +1,8 @@
 //! Counts of attempts. Every duration is kept, so merged tallies give the same figures as a recount.
 
+use postcard::{take_from_bytes, to_extend};
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
@@ -48,34 +50,31 @@ impl Tally {
         })
     }
 
-    /// LEB128 numbers: the three counts, then for each duration its rise from the last and its count.
+    /// The three counts, then for each duration its rise from the last and its count. Postcard writes each as LEB128.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(8 + 2 * self.durations.len());
-        for count in [self.succeeded, self.failed, self.dead_lettered] {
-            write_number(&mut bytes, count);
-        }
+        bytes = append(bytes, &[self.succeeded, self.failed, self.dead_lettered]);
         let mut last = 0;
         for (duration, count) in self.sorted() {
-            write_number(&mut bytes, u64::from(duration - last));
-            write_number(&mut bytes, count);
+            bytes = append(bytes, &(duration - last, count));
             last = duration;
         }
         bytes
     }
 
     /// None if the bytes are damaged.
-    pub fn from_bytes(mut bytes: &[u8]) -> Option<Self> {
-        let bytes = &mut bytes;
-        let (succeeded, failed, dead_lettered) =
-            (read_number(bytes)?, read_number(bytes)?, read_number(bytes)?);
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let ([succeeded, failed, dead_lettered], mut bytes) =
+            take_from_bytes::<[u64; 3]>(bytes).ok()?;
         let mut durations =
             FxHashMap::with_capacity_and_hasher(bytes.len() / 2, Default::default());
         let (mut duration, mut unplaced) = (0u32, succeeded.checked_add(failed)?);
         while !bytes.is_empty() {
-            duration = duration.checked_add(read_number(bytes)?.try_into().ok()?)?;
-            let count = read_number(bytes)?;
+            let ((rise, count), rest) = take_from_bytes::<(u32, u64)>(bytes).ok()?;
+            duration = duration.checked_add(rise)?;
             unplaced = unplaced.checked_sub(count)?;
             *durations.entry(duration).or_default() += count;
+            bytes = rest;
         }
         (unplaced == 0).then_some(Self { succeeded, failed, dead_lettered, durations })
     }
@@ -88,24 +87,8 @@ impl Tally {
     }
 }
 
-fn write_number(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-fn read_number(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..u64::BITS).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
+fn append(bytes: Vec<u8>, numbers: &impl Serialize) -> Vec<u8> {
+    to_extend(numbers, bytes).expect("a vector takes any numbers")
 }
 
 #[cfg(test)]
