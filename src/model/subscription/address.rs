@@ -56,7 +56,7 @@ const IPV6_BLOCKS: &[(IpNet, AddressClass)] = &[
     (v6([0x2000, 0, 0], 3), AddressClass::Public),
 ];
 
-pub fn classify(address: IpAddr) -> AddressClass {
+fn classify(address: IpAddr) -> AddressClass {
     let address = innermost(address);
     let (blocks, unlisted) = match address {
         IpAddr::V4(_) => (IPV4_BLOCKS, AddressClass::Public),
@@ -86,7 +86,7 @@ pub fn is_loopback_host(host: &str) -> bool {
 }
 
 /// Whether a name can only ever mean a private host.
-pub fn is_internal_name(host: &str) -> bool {
+fn is_internal_name(host: &str) -> bool {
     let host = host.trim_end_matches('.');
     matches!(host.rsplit('.').next(), Some("localhost" | "local" | "internal"))
         || host.ends_with(".home.arpa")

@@ -94,25 +94,13 @@ fn limits(edits: &mut Edits, stored: Option<&Organisation>) -> Field<Input<Limit
         return Field::Absent;
     }
     let [events, attempts, subscriptions, storage, retention] = edited;
-    let stored = stored.map(|one| &one.limits);
+    let stored = stored.map(|one| one.limits).unwrap_or_default();
     Field::Value(Input::from(LimitFields {
-        events_per_minute: or_stored(
-            events,
-            stored.and_then(|all| Some(all.events_per_minute? as i64)),
-        ),
-        attempts_per_minute: or_stored(
-            attempts,
-            stored.and_then(|all| Some(all.attempts_per_minute? as i64)),
-        ),
-        subscriptions: or_stored(
-            subscriptions,
-            stored.and_then(|all| Some(all.subscriptions? as i64)),
-        ),
-        storage_bytes: or_stored(storage, stored.and_then(|all| Some(all.storage_bytes? as i64))),
-        retention_seconds: or_stored(
-            retention,
-            stored.and_then(|all| Some(all.retention_seconds? as i64)),
-        ),
+        events_per_minute: or_stored(events, stored.events_per_minute.map(i64::from)),
+        attempts_per_minute: or_stored(attempts, stored.attempts_per_minute.map(i64::from)),
+        subscriptions: or_stored(subscriptions, stored.subscriptions.map(i64::from)),
+        storage_bytes: or_stored(storage, stored.storage_bytes.map(u64::cast_signed)),
+        retention_seconds: or_stored(retention, stored.retention_seconds.map(u64::cast_signed)),
     }))
 }
 

@@ -58,27 +58,16 @@ pub fn read_auth(edits: &mut Edits) -> Field<Input<AuthFields>> {
         return if kind.is_absent() { Field::Absent } else { Field::Null };
     }
     let chosen = if edits.form.has(TYPE, "basic") { basic } else { oauth };
-    let AuthFields {
-        kind,
-        username,
-        password,
-        token_url,
-        client_id,
-        client_secret,
-        scope,
-        audience,
-        client_auth,
-    } = &chosen;
     let all = [
-        kind,
-        username,
-        password,
-        token_url,
-        client_id,
-        client_secret,
-        scope,
-        audience,
-        client_auth,
+        &chosen.kind,
+        &chosen.username,
+        &chosen.password,
+        &chosen.token_url,
+        &chosen.client_id,
+        &chosen.client_secret,
+        &chosen.scope,
+        &chosen.audience,
+        &chosen.client_auth,
     ];
     if all.into_iter().all(Field::is_absent) { Field::Absent } else { Field::Value(chosen.into()) }
 }

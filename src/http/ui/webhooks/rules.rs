@@ -71,7 +71,7 @@ fn value_json(row: &Row, types: &FieldTypes) -> Result<String, String> {
 }
 
 /// The rules as a filter, a rule a line, and empty if there are none. Or else the first wrong rule's place, and its problem.
-pub fn built_json(form: &Form, types: &FieldTypes) -> Result<String, (usize, String)> {
+fn built_json(form: &Form, types: &FieldTypes) -> Result<String, (usize, String)> {
     let rule = |(place, row): (usize, Row)| {
         if place == FILTER_PREDICATES {
             return Err((place, format!("can have at most {FILTER_PREDICATES} rules")));
