@@ -1,4 +1,4 @@
-//! Name look-ups, cached briefly. The system's resolver cannot be interrupted, so each name in flight has one thread of its own
+//! Name look-ups, cached briefly. The system's resolver cannot be interrupted, so each name that is being resolved has one thread of its own
 //! and callers wait for it only until their deadline.
 
 use std::collections::HashMap;
@@ -26,11 +26,11 @@ pub struct Names {
     lookup: Lookup,
     /// So that one organisation's names that hang leave room for the others'.
     threads: Gate,
-    flights: Mutex<HashMap<String, Arc<Flight>>>,
+    queries: Mutex<HashMap<String, Arc<Query>>>,
 }
 
 #[derive(Default)]
-struct Flight {
+struct Query {
     answer: Mutex<Option<Answer>>,
     answered: Condvar,
 }
@@ -40,12 +40,12 @@ struct Answer {
     expires: Instant,
 }
 
-impl Flight {
+impl Query {
     fn has_expired(&self, now: Instant) -> bool {
         self.answer.lock().as_ref().is_some_and(|answer| answer.expires <= now)
     }
 
-    fn land(&self, found: io::Result<Vec<IpAddr>>) {
+    fn finish(&self, found: io::Result<Vec<IpAddr>>) {
         let (addresses, life): (Result<_, Arc<io::Error>>, _) = match found {
             Ok(addresses) if addresses.is_empty() => {
                 (Err(io::Error::other("it has no address").into()), FAILURE_LIFE)
@@ -65,7 +65,7 @@ impl Names {
         Self {
             lookup: lookup.unwrap_or_else(|| Arc::new(system)),
             threads: Gate::new(Holdings::new(most_threads, most_threads - most_threads / 4)),
-            flights: Mutex::default(),
+            queries: Mutex::default(),
         }
     }
 
@@ -76,55 +76,54 @@ impl Names {
         organisation: OrganisationKey,
         deadline: Instant,
     ) -> Result<Vec<IpAddr>, Failure> {
-        let known = self.flights.lock().get(host).cloned();
-        let flight = match known.filter(|flight| !flight.has_expired(Instant::now())) {
-            Some(flight) => flight,
-            None => {
-                self.join_flight(host, self.threads.enter(organisation, deadline).ok_or(TIMED_OUT)?)
-            }
+        let known = self.queries.lock().get(host).cloned();
+        let query = match known.filter(|query| !query.has_expired(Instant::now())) {
+            Some(query) => query,
+            None => self
+                .join_or_start(host, self.threads.enter(organisation, deadline).ok_or(TIMED_OUT)?),
         };
-        let mut answer = flight.answer.lock();
-        flight.answered.wait_while_until(&mut answer, |answer| answer.is_none(), deadline);
+        let mut answer = query.answer.lock();
+        query.answered.wait_while_until(&mut answer, |answer| answer.is_none(), deadline);
         let answer = answer.as_ref().ok_or(TIMED_OUT)?;
         answer.addresses.clone().map_err(|cause| Failure::Lookup { host: host.to_owned(), cause })
     }
 
     /// Makes the next caller ask again, unless a look-up is under way.
     pub fn forget(&self, host: &str) {
-        let mut flights = self.flights.lock();
-        if flights.get(host).is_some_and(|flight| flight.answer.lock().is_some()) {
-            flights.remove(host);
+        let mut queries = self.queries.lock();
+        if queries.get(host).is_some_and(|query| query.answer.lock().is_some()) {
+            queries.remove(host);
         }
     }
 
     pub fn reap(&self, now: Instant) {
-        self.flights.lock().retain(|_, flight| !flight.has_expired(now));
+        self.queries.lock().retain(|_, query| !query.has_expired(now));
     }
 
     /// Another caller may have begun one while this one waited for its pass.
-    fn join_flight(&self, host: &str, pass: Pass) -> Arc<Flight> {
-        let mut flights = self.flights.lock();
-        if let Some(flight) = flights.get(host).filter(|flight| !flight.has_expired(Instant::now()))
-        {
-            return flight.clone();
+    fn join_or_start(&self, host: &str, pass: Pass) -> Arc<Query> {
+        let mut queries = self.queries.lock();
+        if let Some(query) = queries.get(host).filter(|query| !query.has_expired(Instant::now())) {
+            return query.clone();
         }
-        let flight = Arc::<Flight>::default();
-        flights.insert(host.to_owned(), flight.clone());
-        drop(flights);
-        if let Err(error) = self.start(host.to_owned(), flight.clone(), pass) {
-            flight.land(Err(error));
+        let query = Arc::<Query>::default();
+        queries.insert(host.to_owned(), query.clone());
+        drop(queries);
+        if let Err(error) = self.start(host.to_owned(), query.clone(), pass) {
+            query.finish(Err(error));
         }
-        flight
+        query
     }
 
-    fn start(&self, host: String, flight: Arc<Flight>, pass: Pass) -> io::Result<()> {
+    fn start(&self, host: String, query: Arc<Query>, pass: Pass) -> io::Result<()> {
         let lookup = self.lookup.clone();
         thread::Builder::new().name("lookup".into()).stack_size(THREAD_STACK_BYTES).spawn(
             move || {
-                // A flight that never landed would keep its host from being looked up again.
+                // A query that never ended would keep its host from being looked up again.
                 let found = catch_unwind(AssertUnwindSafe(|| lookup(&host)));
                 drop(pass);
-                flight.land(found.unwrap_or_else(|_| Err(io::Error::other("the resolver failed"))));
+                query
+                    .finish(found.unwrap_or_else(|_| Err(io::Error::other("the resolver failed"))));
             },
         )?;
         Ok(())

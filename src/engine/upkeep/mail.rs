@@ -35,7 +35,7 @@ struct Outage {
     until: Moment,
 }
 
-struct Courier {
+struct Mailer {
     mail: Arc<Mail>,
     tenants: Arc<Tenants>,
     branding: Arc<CurrentBranding>,
@@ -57,7 +57,7 @@ pub fn send_mail(
     tenants: &Arc<Tenants>,
     branding: &Arc<CurrentBranding>,
 ) -> Task {
-    let mut courier = Courier {
+    let mut mailer = Mailer {
         mail: mail.clone(),
         tenants: tenants.clone(),
         branding: branding.clone(),
@@ -65,10 +65,10 @@ pub fn send_mail(
         outage: None,
         session: None,
     };
-    Task::new("mail", move |run| courier.send_all_due(run))
+    Task::new("mail", move |run| mailer.send_all_due(run))
 }
 
-impl Courier {
+impl Mailer {
     fn send_all_due(&mut self, run: &Run) -> Result<()> {
         while self.outage.as_ref().is_none_or(|outage| outage.until <= run.clock.steady()) {
             let now = run.clock.steady();
@@ -76,7 +76,7 @@ impl Courier {
             if due.is_empty() && self.is_server_proven {
                 break;
             }
-            let visited = self.visit_server(run, due);
+            let visited = self.send_on_one_connection(run, due);
             self.hang_up(run)?;
             match visited {
                 Ok(()) => self.note_working(),
@@ -108,10 +108,14 @@ impl Courier {
         self.mail.is_failing.store(true, Relaxed);
     }
 
-    fn visit_server(&mut self, run: &Run, due: Vec<OrganisationKey>) -> Result<(), Fault> {
+    fn send_on_one_connection(
+        &mut self,
+        run: &Run,
+        due: Vec<OrganisationKey>,
+    ) -> Result<(), Fault> {
         self.with_session(run, |_| ())?;
         for key in due {
-            match self.tell(run, key) {
+            match self.send_to_contacts(run, key) {
                 Err(Fault::Own(error)) if error.kind != ErrorKind::Unavailable => {
                     // Its session may be in the middle of a message.
                     self.session = None;
@@ -129,7 +133,7 @@ impl Courier {
         Ok(())
     }
 
-    fn tell(&mut self, run: &Run, key: OrganisationKey) -> Result<(), Fault> {
+    fn send_to_contacts(&mut self, run: &Run, key: OrganisationKey) -> Result<(), Fault> {
         let organisation = self.tenants.organisation(key)?;
         let Round { mut mailing, newest, messages } =
             run.store.read(|db| self.read_round(db, &organisation))?;
@@ -224,7 +228,7 @@ impl Courier {
         work: impl FnOnce(&mut Session) -> T + Send + 'static,
     ) -> Result<T, Fault> {
         let (session, mail) = (self.session.take(), self.mail.clone());
-        let (output, session) = run.aside(move || {
+        let (output, session) = run.wait_on_thread(move || {
             let mut session = session.map_or_else(|| mail.server.connect(), Ok)?;
             anyhow::Ok((work(&mut session), session))
         })??;
@@ -233,6 +237,6 @@ impl Courier {
     }
 
     fn hang_up(&mut self, run: &Run) -> Result<()> {
-        self.session.take().map_or(Ok(()), |session| run.aside(|| session.close()))
+        self.session.take().map_or(Ok(()), |session| run.wait_on_thread(|| session.close()))
     }
 }

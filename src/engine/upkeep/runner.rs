@@ -154,7 +154,10 @@ impl Run {
     }
 
     /// Does work that waits for another machine, on a thread of its own. A stop leaves that thread behind, and fails this.
-    pub fn aside<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    pub fn wait_on_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
         let (sender, receiver) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
         thread.map_err(|error| Error::unavailable(format!("No thread can be started: {error}")))?;

@@ -39,7 +39,7 @@ pub fn list(ctx: &PageContext) -> Reply {
 }
 
 /// `in_history` is for a subscription's own page, where there is only one.
-pub fn deed(row: &AuditRow, in_history: &bool) -> String {
+pub fn action_in_words(row: &AuditRow, in_history: &bool) -> String {
     let status = row.changes.0.get("status").filter(|_| {
         row.action == "subscription.update"
             && row.changes.0.keys().all(|name| name == "status" || name == "disabledReason")

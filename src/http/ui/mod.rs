@@ -5,6 +5,7 @@
 mod assets;
 mod audit;
 mod badges;
+mod brand_assets;
 mod branding;
 mod catalog;
 mod chart;
@@ -18,7 +19,6 @@ mod failure;
 mod form;
 mod links;
 mod logs;
-mod look;
 mod navigation;
 mod organisations;
 mod portal;
@@ -81,8 +81,8 @@ pub fn router(site: &Site, service: &Service) -> Router<Service> {
     let pages = shared
         .route("/", get(signed_in(navigation::start)))
         .route("/assets/{version}/{*name}", get(assets::serve))
-        .route("/assets/{version}/brand/logo", get(look::logo))
-        .route("/assets/{version}/brand/accent/{digits}", get(look::accent))
+        .route("/assets/{version}/brand/logo", get(brand_assets::logo))
+        .route("/assets/{version}/brand/accent/{digits}", get(brand_assets::accent))
         .route("/sign-in", get(public(sign_in::ask_for_key)).post(public(sign_in::with_key)))
         .nest("/failing", webhooks::failing_router())
         .route("/switcher", get(signed_in(organisations::switcher)))

@@ -114,13 +114,14 @@ impl Loss {
         match self {
             Self::Missed => states.next().is_none(),
             Self::DeadLetter => {
-                states.clone().any(|state| state == State::Dead) && !states.any(is_in_hand)
+                states.clone().any(|state| state == State::Dead)
+                    && !states.any(has_arrived_or_waits)
             }
         }
     }
 }
 
-pub fn is_in_hand(state: State) -> bool {
+pub fn has_arrived_or_waits(state: State) -> bool {
     state.is_waiting() || state == State::Succeeded
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::engine::registry::Tenants;
 use crate::model::delivery::State;
-use crate::model::delivery::recovery::{Coverage, Loss, Search, Stage, is_in_hand};
+use crate::model::delivery::recovery::{Coverage, Loss, Search, Stage, has_arrived_or_waits};
 use crate::model::error::Result;
 use crate::model::id::{DeliveryKey, EventKey, RevisionKey, SubscriptionKey};
 use crate::model::json::data::Data;
@@ -135,10 +135,10 @@ impl Finder<'_> {
             let all = queue::generations(self.db, letter.event, subscription)?;
             let last_to_die =
                 all.iter().rfind(|one| matches!(one.state, State::Dead | State::Replayed));
-            let in_hand = all.iter().any(|one| is_in_hand(one.state));
+            let is_not_lost = all.iter().any(|one| has_arrived_or_waits(one.state));
             self.search.skipped +=
-                u64::from(in_hand && last_to_die.is_some_and(|one| one.key == key));
-            if in_hand || state != State::Dead {
+                u64::from(is_not_lost && last_to_die.is_some_and(|one| one.key == key));
+            if is_not_lost || state != State::Dead {
                 return Ok(());
             }
         }
