@@ -1,6 +1,6 @@
 //! `hookwell restore`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -10,14 +10,16 @@ use super::check::{describe, list};
 use crate::app::{DEFAULT_DATA_DIR, Environment};
 use crate::store::backup;
 use crate::store::check::Verdict;
+use crate::store::clients::WorkingKey;
 
-/// Make a new data directory from a backup
+/// Make a new data directory from a backup, or from a database file that Litestream restored
 #[derive(Args)]
-#[command(after_help = "Example:
-  hookwell restore /var/backups/hookwell/monday --data-dir restored")]
+#[command(after_help = "Examples:
+  hookwell restore /var/backups/hookwell/monday --data-dir restored
+  HOOKWELL_MASTER_KEY=hwm_... hookwell restore replica.db --data-dir restored")]
 pub struct Options {
-    /// The backup
-    dir: PathBuf,
+    /// A backup's directory, or a database file; its key is HOOKWELL_MASTER_KEY, or the master.key beside the file
+    backup: PathBuf,
 
     /// The new data directory; nothing there is overwritten
     #[arg(long, env = "HOOKWELL_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
@@ -30,8 +32,8 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<()> {
     let master_key = Environment::from_environment()?.master_key;
-    let Options { dir, data_dir, accept_damage } = options;
-    match backup::restore(&dir, &data_dir, master_key.as_deref(), accept_damage, progress()?)? {
+    let Options { backup: from, data_dir, accept_damage } = options;
+    match backup::restore(&from, &data_dir, master_key.as_deref(), accept_damage, progress()?)? {
         Verdict::Sound(census) => {
             println!("Restored to {}: {}", data_dir.display(), describe(&census))
         }
@@ -43,6 +45,22 @@ pub fn run(options: Options) -> Result<()> {
             list(&faults)
         ),
     }
+    print_keys(&data_dir);
     println!("To look at it before it sends anything, serve it with --hold-deliveries.");
     Ok(())
+}
+
+fn print_keys(data_dir: &Path) {
+    match backup::working_keys(data_dir) {
+        Ok(keys) if keys.is_empty() => println!("No client has an API key that works in the copy."),
+        Ok(keys) => {
+            println!(
+                "These API keys work in the copy. Revoke again any that you revoked after it was made:"
+            );
+            for WorkingKey { id, hint, organisation, client } in keys {
+                println!("  - {id}, ending in {hint}, of the client {client:?} in {organisation}");
+            }
+        }
+        Err(error) => println!("Its API keys cannot be listed, so review them all: {error:#}"),
+    }
 }

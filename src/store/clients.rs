@@ -6,7 +6,8 @@ use super::sqlite::columns::Columns;
 use super::{Db, Tx};
 use crate::model::access::client::{Client, ClientKey, ClientStatus};
 use crate::model::error::Result;
-use crate::model::id::{ClientRowKey, Key};
+use crate::model::id::{ClientKeyId, ClientRowKey, Key};
+use crate::model::time::Timestamp;
 
 pub fn save(tx: &Tx, client: &Client) -> Result<()> {
     tx.execute(
@@ -111,4 +112,28 @@ pub fn all_keys(db: &Db) -> Result<Vec<ClientKey>> {
     };
     let log = |error: &_| tracing::error!("an API key cannot be read: {error}");
     Ok(db.all(sql, [], |row| Ok(read(row).inspect_err(log).ok()))?.into_iter().flatten().collect())
+}
+
+pub struct WorkingKey {
+    pub id: ClientKeyId,
+    pub hint: String,
+    pub organisation: String,
+    pub client: String,
+}
+
+pub(super) fn working_keys(db: &Db, now: Timestamp) -> Result<Vec<WorkingKey>> {
+    let sql = "
+        SELECT k.key, k.salt, k.hint, o.id, c.name
+        FROM client_keys k JOIN clients c ON c.key = k.client JOIN organisations o ON o.key = c.organisation
+        WHERE c.status = ? AND NOT o.deleted AND (k.expires_at IS NULL OR k.expires_at > ?)
+        ORDER BY o.id, c.key, k.key";
+    db.all(sql, (ClientStatus::Active, now), |row| {
+        let mut row = Columns::of(row);
+        Ok(WorkingKey {
+            id: row.id()?,
+            hint: row.take()?,
+            organisation: row.take()?,
+            client: row.take()?,
+        })
+    })
 }

@@ -54,6 +54,7 @@ use sqlite::data_dir::DataDir;
 pub use sqlite::db::Db;
 use sqlite::db::Memory;
 use sqlite::space::Space;
+use sqlite::takeover::Takeover;
 pub use sqlite::tx::{Progress, STEP, Tx};
 use sqlite::vault::Vault;
 pub use sqlite::wal::shrink_file;
@@ -100,8 +101,10 @@ impl Store {
         } else {
             install::unlock(&connection, &data_dir::master_key(path, master_key)?)?
         };
-        migrations::apply(&mut connection, version, &vault, clock)
-            .with_context(|| format!("cannot prepare {}", file.display()))?;
+        let unprepared = || format!("cannot prepare {}", file.display());
+        let takeover = Takeover::find(&connection, &dir, version).with_context(unprepared)?;
+        migrations::apply(&mut connection, version, &vault, clock).with_context(unprepared)?;
+        let bookmark = takeover.finish(&mut connection, &dir, clock).with_context(unprepared)?;
 
         let space = Space::new(&file, max_database_bytes)?;
         let memory = Arc::<Memory>::default();
@@ -109,6 +112,7 @@ impl Store {
             connection,
             memory.clone(),
             &space,
+            bookmark,
             clock.clone(),
             index_within,
         )?)?;

@@ -140,7 +140,9 @@ fn replace_usual_answers(run: &Run) -> Result<()> {
 pub fn empty_log() -> Task {
     let task = Task::new("scrub", |run| match run.store.read(scrub::asked_at)? {
         // A long reader, such as a backup, puts it off until a later round.
-        Some(asked_at) if run.store.empty_log() => run.step(move |tx| scrub::done(tx, asked_at)),
+        Some(asked_at) if run.store.empty_log(asked_at) => {
+            run.step(move |tx| scrub::done(tx, asked_at))
+        }
         _ => Ok(()),
     });
     task.every(2 * ROUND)

@@ -44,7 +44,7 @@ pub struct Entries {
     type_numbers: HashMap<Arc<str>, u32>,
     last_type: u32,
     pub count: usize,
-    highest_key: Key,
+    pub highest_key: Key,
 }
 
 impl Tail {
@@ -108,7 +108,8 @@ impl Entries {
                 .for_each(|list| list.truncate(list.partition_point(|entry| entry.key <= key)));
             self.hashes.retain(|(_, event)| *event <= key);
             self.count = self.hashes.len() + self.by_owner.values().map(Vec::len).sum::<usize>();
-            self.highest_key = key;
+            let newest = self.by_owner.values().filter_map(|list| list.last());
+            self.highest_key = newest.map(|entry| entry.key).max().unwrap_or(0);
         }
     }
 }

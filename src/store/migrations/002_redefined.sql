@@ -23,7 +23,9 @@ CREATE TABLE install (
     -- except that those up to this key, which format 1 wrote, are not.
     format_1_through  INTEGER NOT NULL DEFAULT 0,
     -- Random, so that nobody can choose idempotency keys whose hashes collide.
-    hash_seed         INTEGER NOT NULL DEFAULT 0
+    hash_seed         INTEGER NOT NULL DEFAULT 0,
+    -- Random, and new each time that a copy goes into service. `hookwell.bookmark` holds it too.
+    takeover          INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE organisations (

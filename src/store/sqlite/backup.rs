@@ -18,6 +18,7 @@ use super::data_dir::{DATABASE, DataDir, MASTER_KEY};
 use super::db::{self, Db};
 use super::{migrations, space, wal};
 use crate::model::clock::Clock;
+use crate::store::clients::{self, WorkingKey};
 
 /// The file that lists a damaged backup's faults.
 pub const DAMAGE_MARK: &str = "DAMAGED.txt";
@@ -56,6 +57,8 @@ pub fn backup(
 }
 
 /// The copy is brought to today's format. A damaged one is kept only with `accept_damage`.
+///
+/// It gets no bookmark, so the first start takes it for the copy that it is.
 pub fn restore(
     from: &Path,
     data_dir: &Path,
@@ -88,6 +91,13 @@ pub fn restore(
     Ok(verdict)
 }
 
+/// The API keys that open a restored directory.
+pub fn working_keys(data_dir: &Path) -> Result<Vec<WorkingKey>> {
+    let restored = db::connect(&data_dir.join(DATABASE))?;
+    restored.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok(clients::working_keys(&Db::bare(&restored), Clock::default().wall())?)
+}
+
 fn lock_unused(dir: &Path) -> Result<DataDir> {
     let taken = [DATABASE, "hookwell.db-wal", MASTER_KEY, DAMAGE_MARK].map(|name| dir.join(name));
     if let Some(file) = taken.iter().find(|file: &&PathBuf| file.exists()) {
@@ -99,7 +109,7 @@ fn lock_unused(dir: &Path) -> Result<DataDir> {
     DataDir::lock(dir)
 }
 
-/// One snapshot, in a file with no write-ahead log, which is how `takeover` knows a backup.
+/// One snapshot, in a file with no write-ahead log, which is how `takeover` knows a backup in format 1.
 fn copy(mut source: Connection, dir: &DataDir, report: Report) -> Result<NamedTempFile> {
     let (mut file, report) = (dir.new_file()?, Arc::new(report));
     let (watched, of, reporter): (File, _, _) =

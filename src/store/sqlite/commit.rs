@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode};
 
+use super::bookmark::Bookmark;
 use super::db::{self, Db, Memory};
 use super::install::Install;
 use super::space::Space;
@@ -39,6 +40,7 @@ pub(in crate::store) struct Committer {
     memory: Arc<Memory>,
     install: Install,
     wal: Wal,
+    bookmark: Bookmark,
     clock: Clock,
     index_within: Duration,
     indexing: Arc<Mutex<Indexing>>,
@@ -62,6 +64,7 @@ impl Committer {
         mut connection: Connection,
         memory: Arc<Memory>,
         space: &Space,
+        bookmark: Bookmark,
         clock: Clock,
         index_within: Duration,
     ) -> anyhow::Result<Self> {
@@ -73,7 +76,16 @@ impl Committer {
         install.ledger.open(&db, install.last_key())?;
         drop(db);
         memory.tail.start_at(tail.into());
-        Ok(Self { connection, memory, install, wal, clock, index_within, indexing: Arc::default() })
+        Ok(Self {
+            connection,
+            memory,
+            install,
+            wal,
+            bookmark,
+            clock,
+            index_within,
+            indexing: Arc::default(),
+        })
     }
 
     pub fn db(&self) -> Db<'_> {
@@ -91,16 +103,22 @@ impl Committer {
         if let Some(step) = self.indexing_step().filter(|_| !failing.load(Relaxed)) {
             jobs.push_front(Box::new(step));
         }
+        self.wal.before_commit(&self.connection);
         while !jobs.is_empty() {
             let (last_key, mut outcomes) =
                 (self.install.last_key(), Vec::with_capacity(jobs.len()));
             let mark = self.install.ledger.mark();
             match self.transact(&mut jobs, &mut outcomes, failing) {
-                Ok(()) => jobs.drain(..).zip(outcomes).for_each(|(job, outcome)| {
-                    job.finish(
-                        outcome.map(|effects| effects.into_iter().for_each(|effect| effect())),
-                    );
-                }),
+                Ok(()) => {
+                    let newest =
+                        self.db().tail().map(|segment| segment.entries.read().highest_key).max();
+                    self.bookmark.advance(newest.unwrap_or(0));
+                    jobs.drain(..).zip(outcomes).for_each(|(job, outcome)| {
+                        job.finish(
+                            outcome.map(|effects| effects.into_iter().for_each(|effect| effect())),
+                        );
+                    })
+                }
                 Err(Abort::Damage(error)) => {
                     self.roll_back(last_key, mark);
                     jobs.drain(..outcomes.len()).for_each(|job| job.finish(Err(db::busy())));
@@ -199,7 +217,11 @@ impl Committer {
         failed_at.is_none_or(|at| at.elapsed() >= WAIT_AFTER_INDEXING_FAILS).then_some(step)
     }
 
-    /// For when nothing has been written for a while.
+    /// How long the writer may be idle before it calls `tidy`.
+    pub fn tidy_after(&self) -> Duration {
+        self.wal.tidy_after()
+    }
+
     pub fn tidy(&mut self) {
         self.wal.tidy(&self.connection);
     }

@@ -84,6 +84,10 @@ impl<'c> Db<'c> {
         Error::damaged(cause)
     }
 
+    pub(super) fn copier(&self) -> Option<Arc<Copier>> {
+        self.memory?.copier()
+    }
+
     pub(in crate::store) fn met_damage(&self) -> bool {
         self.met_damage.get()
     }

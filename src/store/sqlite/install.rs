@@ -36,14 +36,10 @@ pub(in crate::store) struct Install {
 impl Install {
     /// Also sets the clock's steady time going from where the database left it.
     pub fn load(db: &Db, clock: &Clock) -> Result<Self> {
-        let sql = "SELECT last_key, wall_lead_ms, least_key_lead_ms, most_key_lead_ms FROM install";
-        let (mut last_key, wall_lead_ms, least, most): (Key, _, _, _) =
+        let sql = "SELECT wall_lead_ms, least_key_lead_ms, most_key_lead_ms FROM install";
+        let (wall_lead_ms, least, most) =
             db.one(sql, [], |row| row.try_into())?.ok_or_else(missing)?;
-        for table in ["events", "deliveries", "attempts"] {
-            // If the table's end is damaged, the clock alone keeps keys from being used again.
-            let highest = db.sound(db.value(&format!("SELECT max(key) FROM {table}"), []))?;
-            last_key = last_key.max(highest.flatten().unwrap_or(0));
-        }
+        let last_key = last_key(db)?;
         clock.resume(Moment::of_key(last_key), wall_lead_ms);
         let format_1_key = "SELECT 1 FROM events INDEXED BY events_by_idempotency_key
                             WHERE idempotency_key IS NOT NULL AND NOT routine LIMIT 1";
@@ -99,7 +95,18 @@ macro_rules! readers {
     )*};
 }
 
-readers!(counted_through, indexed_through, format_1_through, hash_seed);
+readers!(counted_through, indexed_through, format_1_through, hash_seed, takeover, wall_lead_ms);
+
+/// The highest key that the file knows of, in any format.
+pub(super) fn last_key(db: &Db) -> Result<Key> {
+    let mut last_key: Key = db.value("SELECT last_key FROM install", [])?.ok_or_else(missing)?;
+    for table in ["events", "deliveries", "attempts"] {
+        // If the table's end is damaged, the clock alone keeps keys from being used again.
+        let highest = db.sound(db.value(&format!("SELECT max(key) FROM {table}"), []))?;
+        last_key = last_key.max(highest.flatten().unwrap_or(0));
+    }
+    Ok(last_key)
+}
 
 pub(in crate::store) fn set_indexed_through(db: &Db, key: Key) -> Result<()> {
     db.execute("UPDATE install SET indexed_through = ?", [key]).map(drop)

@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::Connection;
+use rusqlite::{Connection, TransactionBehavior};
 
 use super::db::Db;
 use super::install::{self, Install};
-use super::takeover;
 use super::tx::Tx;
 use super::vault::Vault;
 use crate::model;
@@ -24,7 +23,7 @@ const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Hkwl");
 /// How many migrations the file has had.
 pub(in crate::store) fn version(connection: &Connection, file: &Path) -> Result<usize> {
     let file = file.display();
-    let header = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)
+    let header = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema WHERE name NOT GLOB '_litestream_*')
                   FROM pragma_user_version, pragma_application_id";
     let (version, application, tables): (u32, i32, u32) = connection
         .query_row(header, [], |row| row.try_into())
@@ -50,14 +49,16 @@ pub(in crate::store) fn apply(
 ) -> Result<()> {
     if version == 0 {
         connection.execute_batch("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL")?;
-    } else {
-        takeover::if_backup(connection, clock)?;
+        // Litestream may have been first to write to the empty file.
+        if connection.pragma_query_value(None, "auto_vacuum", |row| row.get(0)) == Ok(0) {
+            connection.execute_batch("VACUUM")?;
+        }
     }
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
     if version == MIGRATIONS.len() {
         return Ok(());
     }
-    let transaction = connection.transaction()?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for migration in &MIGRATIONS[version..] {
         migration(&transaction)?;
     }

@@ -1,6 +1,7 @@
 //! The file and its connections: opening, writing, checkpoints, space, migrations, backup and checks.
 
 pub mod backup;
+mod bookmark;
 pub mod check;
 pub(super) mod columns;
 pub(super) mod commit;
@@ -8,11 +9,12 @@ pub(super) mod damage;
 pub mod data_dir;
 pub(super) mod db;
 pub(super) mod install;
+mod litestream;
 pub(super) mod migrations;
 mod pages;
 pub mod scrub;
 pub mod space;
-mod takeover;
+pub(super) mod takeover;
 pub(super) mod tx;
 pub mod vault;
 pub(super) mod wal;

@@ -13,7 +13,7 @@ use super::db::{self, Db};
 use super::pages::{self, Page, Tail};
 use super::space::PAGE_BYTES;
 use super::tx::Tx;
-use super::wal;
+use super::{litestream, wal};
 use crate::model::error::{Error, Result};
 use crate::model::id::Key;
 use crate::store::Store;
@@ -46,17 +46,33 @@ pub fn set_last_old_page(tx: &Tx, page: u32) -> Result<()> {
 }
 
 impl Store {
-    /// False if a reader was in the way.
-    pub fn empty_log(&self) -> bool {
+    /// False if a reader was in the way, or if Litestream has yet to start the log over.
+    pub fn empty_log(&self, asked_at: Key) -> bool {
+        let Some(copier) = self.memory.copier() else { return false };
+        if self.is_beside_litestream() {
+            let emptied = self.in_writers_turn(move |db| {
+                litestream::report(copier.litestream.lock().empty_log(db.connection, asked_at))
+            });
+            return emptied == Some(true);
+        }
         // Most of it is copied here, so that the writer stops only briefly.
-        self.memory.copier().inspect(|copier| copier.copy());
-        self.in_writers_turn(|db| wal::checkpoint(db.connection, "TRUNCATE")) == Some(true)
+        copier.copy();
+        self.in_writers_turn(move |db| copier.empty_log(db.connection)) == Some(true)
+    }
+
+    fn is_beside_litestream(&self) -> bool {
+        let ask = |db: &Db| Some(db.copier()?.litestream.lock().is_running(db.connection));
+        self.in_writers_turn(ask).flatten() == Some(true)
     }
 
     /// Scrubs some pages that end with this one, and gives the last that is left. None if a reader was in the way.
     ///
     /// It goes backwards, since shrinking the file moves pages towards its start.
     pub fn scrub_old_pages(&self, last: u32) -> Result<Option<u32>> {
+        // Litestream writes to the file, and would not see these writes.
+        if self.is_beside_litestream() {
+            return Ok(None);
+        }
         let copier = self.memory.copier().ok_or_else(db::busy)?;
         let (map, own) = (pages::map_of(last), copier.clone());
         // This brings them into the kernel's cache, so that the writer does not wait for the disk.

@@ -7,6 +7,8 @@
 //! open descriptor and then treats the pages as clean, so a second sync succeeds without writing
 //! them. SQLite would not copy them again either, since it counts a partial checkpoint as done
 //! before any sync. So the process exits, and the next start copies the whole log again.
+//!
+//! While Litestream runs, the checkpoints are its own: see `litestream`.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -16,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -24,9 +26,14 @@ use rusqlite::Connection;
 use rusqlite::ffi::SQLITE_IOERR_FSYNC;
 
 use super::db::{self, Db, Memory};
+use super::litestream::{self, Litestream};
 use super::space::{PAGE_BYTES, Space};
 use crate::fatal;
 
+/// After this long without a write, the log is emptied and memory given back.
+const QUIET: Duration = Duration::from_secs(5);
+/// Litestream leaves most of what it copies unsynced. Syncing it often leaves little for the writer to wait for.
+const SYNC_EVERY: Duration = Duration::from_millis(500);
 const WAIT_FOR_READERS: Duration = Duration::from_millis(250);
 const WAIT_FOR_OTHER_WRITERS: Duration = Duration::from_secs(5);
 /// The two copies of the header that start the `-shm` file.
@@ -40,7 +47,10 @@ pub(in crate::store) struct Wal {
     next_checkpoint: u64,
     copying: bool,
     untidy: bool,
-    requests: Sender<()>,
+    written_at: Instant,
+    synced_at: Instant,
+    copier: Arc<Copier>,
+    requests: Sender<fn(&Copier)>,
     copied: Receiver<()>,
     thread: JoinHandle<()>,
 }
@@ -48,6 +58,7 @@ pub(in crate::store) struct Wal {
 /// Copies the log into the database, on a thread other than the writer's.
 pub(super) struct Copier {
     connection: Mutex<Connection>,
+    pub litestream: Mutex<Litestream>,
     pub file: File,
 }
 
@@ -61,15 +72,23 @@ impl Copier {
         }
     }
 
+    /// For the writer's thread. False if a reader is in the way.
+    pub fn empty_log(&self, writer: &Connection) -> bool {
+        let mut litestream = self.litestream.lock();
+        let is_shared = litestream.is_running(writer) || litestream.is_log_used_elsewhere();
+        !is_shared && checkpoint(writer, "TRUNCATE")
+    }
+
     fn sync(&self) {
-        self.file.sync_data().unwrap_or_else(|error| fatal::exit_after_failed_sync(error));
+        sync(&self.file);
     }
 }
 
-impl Wal {
-    /// After this long without a write, the log is emptied and memory given back.
-    pub const QUIET: Duration = Duration::from_secs(5);
+pub(super) fn sync(database: &File) {
+    database.sync_data().unwrap_or_else(|error| fatal::exit_after_failed_sync(error));
+}
 
+impl Wal {
     pub fn watch(
         connection: &mut Connection,
         space: &Space,
@@ -84,13 +103,16 @@ impl Wal {
             Ok(())
         }))?;
 
-        let ((requests, requested), (done, copied)) = (channel(), channel());
+        let ((requests, requested), (done, copied)) = (channel::<fn(&Copier)>(), channel());
         let file = File::options().read(true).write(true).open(&space.file)?;
-        let copier = Arc::new(Copier { connection: db::connect(&space.file)?.into(), file });
+        let litestream = Litestream::watch(space).context("cannot open hookwell.db-shm")?.into();
+        let copier =
+            Arc::new(Copier { connection: db::connect(&space.file)?.into(), litestream, file });
         memory.copier.get_or_init(|| Arc::downgrade(&copier));
+        let own = copier.clone();
         let thread = fatal::spawn("checkpointer", move || {
-            for () in requested {
-                copier.copy();
+            for request in requested {
+                request(&own);
                 if done.send(()).is_err() {
                     return;
                 }
@@ -102,10 +124,17 @@ impl Wal {
             next_checkpoint: limit,
             copying: false,
             untidy: true,
+            written_at: Instant::now(),
+            synced_at: Instant::now(),
+            copier,
             requests,
             copied,
             thread,
         })
+    }
+
+    pub fn before_commit(&self, connection: &Connection) {
+        self.copier.litestream.lock().before_commit(connection);
     }
 
     pub fn tend(&mut self, connection: &Connection) {
@@ -113,25 +142,48 @@ impl Wal {
         if pages == 0 {
             return;
         }
-        self.untidy = true;
-        if self.copying {
+        (self.untidy, self.written_at) = (true, Instant::now());
+        let mut litestream = self.copier.litestream.lock();
+        if litestream.is_running(connection) {
+            litestream.after_commit(&self.copier.file);
+            self.copying = self.copying && self.copied.try_recv().is_err();
+            if !self.copying && self.synced_at.elapsed() >= SYNC_EVERY {
+                self.copying = self.requests.send(Copier::sync).is_ok();
+                self.synced_at = Instant::now();
+            }
+        } else if self.copying {
             // When the disk cannot keep up, commits wait for it.
             let is_overdue = pages >= self.next_checkpoint + self.limit;
             if is_overdue && self.copied.recv().is_ok() || self.copied.try_recv().is_ok() {
                 self.copying = false;
-                let started_over = pages < self.limit || checkpoint(connection, "RESTART");
+                let started_over = pages < self.limit
+                    || !litestream.is_log_used_elsewhere() && checkpoint(connection, "RESTART");
                 self.next_checkpoint = self.limit + if started_over { 0 } else { pages };
             }
         } else if pages < self.limit {
             self.next_checkpoint = self.limit;
         } else if pages >= self.next_checkpoint {
-            self.copying = self.requests.send(()).is_ok();
+            self.copying = self.requests.send(Copier::copy).is_ok();
         }
     }
 
+    pub fn tidy_after(&self) -> Duration {
+        self.copier.litestream.lock().next_call().unwrap_or(QUIET)
+    }
+
     pub fn tidy(&mut self, connection: &Connection) {
-        if self.untidy {
-            self.untidy = !checkpoint(connection, "TRUNCATE");
+        let mut litestream = self.copier.litestream.lock();
+        let is_shared = litestream.is_running(connection);
+        if is_shared {
+            litestream.while_idle(&self.copier.file);
+        }
+        if self.untidy && self.written_at.elapsed() >= QUIET {
+            self.untidy = match is_shared {
+                true => !litestream::report(litestream.cut_off_old_pages(connection)),
+                false => !checkpoint(connection, "TRUNCATE"),
+            };
+            // If that failed, it is tried again after another quiet spell.
+            self.written_at = Instant::now();
             if let Err(error) = connection.release_memory() {
                 tracing::warn!("cannot give back the database's cache: {error}");
             }
@@ -144,7 +196,7 @@ impl Wal {
         if self.copying {
             self.copied.recv().expect("the checkpointer answers each request");
         }
-        checkpoint(connection, "TRUNCATE");
+        self.copier.empty_log(connection);
         drop(self.requests);
         fatal::join(self.thread);
     }
@@ -152,7 +204,7 @@ impl Wal {
 
 /// The file shrinks only when the log is copied into it. If that fails now, a later checkpoint does it.
 pub fn shrink_file(db: &Db) {
-    checkpoint(db.connection, "TRUNCATE");
+    db.copier().map(|copier| copier.empty_log(db.connection));
 }
 
 /// Copies the log into the database, and says whether it copied all of it and did all that the mode asks.

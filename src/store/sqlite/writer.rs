@@ -12,7 +12,6 @@ use parking_lot::{Condvar, Mutex};
 use super::commit::{Committer, Job};
 use super::db::Db;
 use super::tx::Tx;
-use super::wal::Wal;
 use crate::fatal;
 use crate::model::error::{Error, Result};
 use crate::model::id::Key;
@@ -233,7 +232,7 @@ fn wait(shared: &Shared, committer: &mut Committer) -> Option<(Vec<Read>, Jobs)>
             queue.stopped = true;
             return None;
         }
-        if shared.work_waits.wait_for(&mut queue, Wal::QUIET).timed_out() {
+        if shared.work_waits.wait_for(&mut queue, committer.tidy_after()).timed_out() {
             drop(queue);
             committer.tidy();
         }

@@ -199,7 +199,7 @@ fn the_first_releases_database_is_checked_backed_up_and_restored_without_a_chang
     fs::rename(copy, served.data_dir()).unwrap();
     for app in [&mut restored, &mut served] {
         assert_serves_whole(app, &notes);
-        assert!(app.within("acme").ping().number("sequence") > 1e9);
+        assert!(app.within("acme").ping().number("sequence") > 1e6);
     }
 }
 

@@ -8,6 +8,7 @@ mod fixture;
 mod invariants;
 mod model;
 mod own_retention;
+mod put_back;
 mod retention;
 mod usage;
 mod writes;

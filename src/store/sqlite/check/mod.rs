@@ -45,8 +45,12 @@ pub fn check(dir: &Path, master_key: Option<&str>) -> Result<Verdict> {
     verify(&connection, version, &vault)
 }
 
-pub(super) fn open_existing(dir: &Path, master_key: Option<&str>) -> Result<Existing> {
-    let file = dir.join(data_dir::DATABASE);
+/// Takes a directory, or a database file under any name, such as one that Litestream restored.
+pub(super) fn open_existing(path: &Path, master_key: Option<&str>) -> Result<Existing> {
+    let (dir, file) = match path.parent() {
+        Some(dir) if path.is_file() => (dir, path.to_owned()),
+        _ => (path, path.join(data_dir::DATABASE)),
+    };
     let absent = || {
         format!(
             "there is no Hookwell database in {}: give the directory that holds hookwell.db",
