@@ -7,16 +7,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::metrics::{self, Tallies};
 use super::sqlite::db::stop_if;
 use super::sqlite::install;
-use super::{Db, Tx, routine};
+use super::{Db, Progress, Tx, routine};
 use crate::model::delivery::health::Uncounted;
 use crate::model::error::Result;
 use crate::model::id::{DeliveryKey, Key, RevisionKey, SubscriptionKey};
 use crate::model::time::{MINUTE, Timestamp};
 
-const ROWS_A_COUNT: usize = 100_000;
+const ROWS_A_READ: usize = 100_000;
 const ROWS_IN_PASSING: usize = 200;
-/// Keeps the write short, when there are many subscriptions.
-const SUBSCRIPTIONS_A_COUNT: usize = 2500;
+/// A count keeps the writer for as long as it has subscriptions.
+const SUBSCRIPTIONS_A_COUNT: usize = 200;
+/// It may have this many if each has several rows, since narrow counts would then write each subscription several times.
+const SUBSCRIPTIONS_A_WIDE_COUNT: usize = 2500;
+const SEVERAL_ROWS: usize = 4;
 
 /// What the rows in a range of keys add.
 pub struct Count {
@@ -24,113 +27,126 @@ pub struct Count {
     through: Key,
     subscriptions: Vec<(SubscriptionKey, Uncounted, DeliveryKey)>,
     tallies: Tallies,
+    /// Those that attempts were made with, tests included.
     revisions: FxHashSet<RevisionKey>,
-    /// No rows were left for the next count.
-    pub is_all: bool,
+}
+
+/// A delivery, or an attempt.
+struct Row {
+    key: Key,
+    /// None for a test's attempt.
+    subscription: Option<SubscriptionKey>,
+    attempt: Option<AttemptRow>,
 }
 
 struct AttemptRow {
-    key: Key,
-    subscription: SubscriptionKey,
     started_at: Timestamp,
     duration_ms: u32,
     succeeded: bool,
     exhausted: bool,
     /// Set if it is routine, and so ended this delivery without a change to `health`.
     routine_delivery: Option<DeliveryKey>,
+    revision: RevisionKey,
 }
 
-struct Rows {
-    deliveries: Vec<(Key, SubscriptionKey)>,
-    attempts: Vec<AttemptRow>,
-    /// Those that attempts were made with, tests included.
-    revisions: FxHashSet<RevisionKey>,
-    /// Every row up to this key was read.
-    through: Key,
-    is_all: bool,
-}
-
-impl Rows {
-    /// `is_enough` is asked after each row, with its subscription.
-    fn read(
-        db: &Db,
-        after: Key,
-        mut is_enough: impl FnMut(usize, SubscriptionKey) -> bool,
-    ) -> Result<Self> {
-        let (mut deliveries, mut attempts, mut newest, mut limit) =
-            (Vec::new(), Vec::new(), after, Key::MAX);
-        // Format 1 counted each delivery as it was added.
-        db.scan(
-            "SELECT key, subscription FROM deliveries WHERE key >= ? ORDER BY key",
-            after.max(install::format_1_through(db)?),
-            |key, row| {
-                let subscription = row.get(1)?;
-                deliveries.push((key, subscription));
-                (newest, limit) =
-                    (key, if is_enough(deliveries.len(), subscription) { key } else { limit });
-                stop_if(key >= limit)
-            },
-        )?;
-        let sql = "SELECT key, counts_for, started_at, duration_ms, error IS NULL, exhausted, iif(routine, delivery, NULL), revision
-                   FROM attempts WHERE key >= ? ORDER BY key";
-        let mut revisions = FxHashSet::default();
-        db.scan(sql, after, |key, row| {
-            revisions.insert(row.get(7)?);
-            if let Some(subscription) = row.get::<_, Option<_>>(1)?.filter(|_| key <= limit) {
-                let (started_at, duration_ms, succeeded) = (row.get(2)?, row.get(3)?, row.get(4)?);
-                let (exhausted, routine_delivery) = (row.get(5)?, row.get(6)?);
-                attempts.push(AttemptRow {
-                    key,
-                    subscription,
-                    started_at,
-                    duration_ms,
-                    succeeded,
-                    exhausted,
-                    routine_delivery,
-                });
-                limit = if is_enough(attempts.len(), subscription) { key } else { limit };
-            }
-            newest = newest.max(key);
+/// The next rows in order, up to `most` of each table.
+fn read(db: &Db, after: Key, most: usize) -> Result<(Vec<Row>, Progress)> {
+    let (mut rows, mut limit) = (Vec::new(), Key::MAX);
+    // Format 1 counted each delivery as it was added.
+    let first = after.max(install::format_1_through(db)?);
+    db.scan(
+        "SELECT key, subscription FROM deliveries WHERE key >= ? ORDER BY key",
+        first,
+        |key, row| {
+            rows.push(Row { key, subscription: Some(row.get(1)?), attempt: None });
+            limit = if rows.len() >= most { key } else { limit };
             stop_if(key >= limit)
-        })?;
-        let through = newest.min(limit);
-        deliveries.retain(|(key, _)| *key <= through);
-        attempts.retain(|attempt| attempt.key <= through);
-        Ok(Self { deliveries, attempts, revisions, through, is_all: limit == Key::MAX })
-    }
+        },
+    )?;
+    let deliveries = rows.len();
+    let sql = "SELECT key, counts_for, started_at, duration_ms, error IS NULL, exhausted, iif(routine, delivery, NULL), revision
+               FROM attempts WHERE key >= ? ORDER BY key";
+    db.scan(sql, after, |key, row| {
+        let (
+            _,
+            subscription,
+            started_at,
+            duration_ms,
+            succeeded,
+            exhausted,
+            routine_delivery,
+            revision,
+        ): (Key, _, _, _, _, _, _, _) = row.try_into()?;
+        let attempt = AttemptRow {
+            started_at,
+            duration_ms,
+            succeeded,
+            exhausted,
+            routine_delivery,
+            revision,
+        };
+        rows.push(Row { key, subscription, attempt: Some(attempt) });
+        limit = if rows.len() - deliveries >= most { key.min(limit) } else { limit };
+        stop_if(key >= limit)
+    })?;
+    rows.retain(|row| row.key <= limit);
+    rows.sort_by_key(|row| row.key);
+    Ok((rows, Progress::done_if(limit == Key::MAX)))
+}
 
-    fn by_subscription(&self) -> FxHashMap<SubscriptionKey, Uncounted> {
-        let mut all = FxHashMap::<_, Uncounted>::default();
-        self.deliveries
-            .iter()
-            .for_each(|(_, subscription)| all.entry(*subscription).or_default().waiting += 1);
-        for attempt in &self.attempts {
-            let own = all.entry(attempt.subscription).or_default();
-            own.last_success_at =
-                attempt.succeeded.then_some(attempt.started_at).or(own.last_success_at);
-            if let Some(delivery) = attempt.routine_delivery {
-                own.waiting -= 1;
-                own.last_routine_success = own.last_routine_success.max(delivery);
-            }
+fn by_subscription(rows: &[Row]) -> FxHashMap<SubscriptionKey, Uncounted> {
+    let mut all = FxHashMap::<_, Uncounted>::default();
+    for Row { subscription, attempt, .. } in rows {
+        let Some(own) = subscription.map(|key| all.entry(key).or_default()) else { continue };
+        let Some(attempt) = attempt else {
+            own.waiting += 1;
+            continue;
+        };
+        own.last_success_at =
+            attempt.succeeded.then_some(attempt.started_at).or(own.last_success_at);
+        if let Some(delivery) = attempt.routine_delivery {
+            own.waiting -= 1;
+            own.last_routine_success = own.last_routine_success.max(delivery);
         }
-        all
     }
+    all
+}
 
-    fn tallies(&self) -> Tallies {
-        let mut tallies = Tallies::default();
-        for attempt in &self.attempts {
-            let tally = tallies
-                .entry((attempt.started_at.floor(MINUTE), attempt.subscription))
-                .or_default();
-            tally.add(attempt.duration_ms, attempt.succeeded, attempt.exhausted);
+/// How many of the rows go into the next count.
+fn rows_of_one_count(rows: &[Row]) -> usize {
+    let (mut seen, mut taken) = (FxHashSet::default(), 0);
+    for (count, row) in (1..).zip(rows) {
+        seen.extend(row.subscription);
+        if seen.len() > SUBSCRIPTIONS_A_WIDE_COUNT {
+            break;
         }
-        tallies
+        if seen.len() <= SUBSCRIPTIONS_A_COUNT || count >= seen.len() * SEVERAL_ROWS {
+            taken = count;
+        }
     }
+    taken
 }
 
 impl Count {
-    pub fn subscriptions(&self) -> usize {
-        self.subscriptions.len()
+    fn of(db: &Db, after: Key, rows: &[Row]) -> Result<Self> {
+        let through = rows.last().map_or(after, |row| row.key);
+        let (mut tallies, mut revisions) = (Tallies::default(), FxHashSet::default());
+        let mut ended = FxHashSet::default();
+        for (row, attempt) in rows.iter().filter_map(|row| Some((row, row.attempt.as_ref()?))) {
+            revisions.insert(attempt.revision);
+            ended.extend(attempt.routine_delivery);
+            if let Some(subscription) = row.subscription {
+                let tally = tallies.entry((attempt.started_at.floor(MINUTE), subscription));
+                tally.or_default().add(attempt.duration_ms, attempt.succeeded, attempt.exhausted);
+            }
+        }
+        let subscriptions = by_subscription(rows).into_iter().map(|(subscription, own)| {
+            let pending_from =
+                routine::first_pending(db, subscription, through, |key| ended.contains(&key));
+            Ok((subscription, own, db.sound(pending_from)?.unwrap_or_default()))
+        });
+        let subscriptions = subscriptions.collect::<Result<_>>()?;
+        Ok(Self { after, through, subscriptions, tallies, revisions })
     }
 
     pub fn without_metrics(&self) -> Self {
@@ -144,36 +160,22 @@ pub(super) fn uncounted<'a>(db: &'a Db) -> Result<&'a FxHashMap<SubscriptionKey,
     if let Some(known) = db.uncounted.get() {
         return Ok(known);
     }
-    let all = Rows::read(db, install::counted_through(db)?, |_, _| false)?.by_subscription();
+    let all = by_subscription(&read(db, install::counted_through(db)?, usize::MAX)?.0);
     Ok(db.uncounted.get_or_init(|| all))
 }
 
-/// Counts the next rows, if there are any. It only reads, so it need not keep the writer.
-pub fn take(db: &Db) -> Result<Option<Count>> {
-    take_up_to(db, ROWS_A_COUNT)
-}
-
-fn take_up_to(db: &Db, most_rows: usize) -> Result<Option<Count>> {
-    let (after, mut seen) = (install::counted_through(db)?, FxHashSet::default());
-    let rows = Rows::read(db, after, |rows, subscription| {
-        seen.insert(subscription) && seen.len() >= SUBSCRIPTIONS_A_COUNT || rows >= most_rows
-    })?;
-    let ended: FxHashSet<_> =
-        rows.attempts.iter().filter_map(|attempt| attempt.routine_delivery).collect();
-    let subscriptions = rows.by_subscription().into_iter().map(|(subscription, own)| {
-        let pending_from =
-            routine::first_pending(db, subscription, rows.through, |key| ended.contains(&key));
-        Ok((subscription, own, db.sound(pending_from)?.unwrap_or_default()))
-    });
-    let (subscriptions, through) = (subscriptions.collect::<Result<_>>()?, rows.through);
-    Ok((through > after).then(|| Count {
-        after,
-        through,
-        subscriptions,
-        tallies: rows.tallies(),
-        is_all: rows.is_all,
-        revisions: rows.revisions,
-    }))
+/// Counts the next rows, to be saved in this order. It only reads, so it need not keep the writer.
+pub fn take(db: &Db) -> Result<(Vec<Count>, Progress)> {
+    let mut after = install::counted_through(db)?;
+    let (rows, progress) = read(db, after, ROWS_A_READ)?;
+    let (mut left, mut counts) = (rows.as_slice(), Vec::new());
+    while !left.is_empty() {
+        let (own, rest) = left.split_at(rows_of_one_count(left));
+        let count = Count::of(db, after, own)?;
+        (after, left) = (count.through, rest);
+        counts.push(count);
+    }
+    Ok((counts, progress))
 }
 
 /// Does nothing if those rows have been counted meanwhile.
@@ -209,6 +211,28 @@ pub fn save(tx: &Tx, count: &Count) -> Result<()> {
 
 /// Counts the new rows if they are few, for a write that cannot wait. Counting only some would void the count that is under way.
 pub fn catch_up(tx: &Tx) -> Result<()> {
-    let count = take_up_to(tx, ROWS_IN_PASSING)?.filter(|count| count.is_all);
-    count.map_or(Ok(()), |count| save(tx, &count))
+    let after = install::counted_through(tx)?;
+    match read(tx, after, ROWS_IN_PASSING)? {
+        (rows, Progress::Done) if !rows.is_empty() => save(tx, &Count::of(tx, after, &rows)?),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn in_rotation(subscriptions: i64, rows: i64) -> Vec<Row> {
+        let row =
+            |key| Row { key, subscription: Some((key % subscriptions).into()), attempt: None };
+        (0..rows).map(row).collect()
+    }
+
+    #[test]
+    fn a_count_is_wide_only_where_that_saves_writes() {
+        assert_eq!(rows_of_one_count(&in_rotation(200, 300)), 300);
+        assert_eq!(rows_of_one_count(&in_rotation(2000, 3000)), 200);
+        assert_eq!(rows_of_one_count(&in_rotation(2000, 40_000)), 40_000);
+        assert_eq!(rows_of_one_count(&in_rotation(10_000, 40_000)), 200);
+    }
 }

@@ -10,10 +10,6 @@ use crate::engine::publish::Alerts;
 use crate::model::time::{DAY, Moment};
 use crate::store::{Progress, STEP, bulk_changes, counts};
 
-/// A count keeps the writer for as long as it has subscriptions, however few rows each has. So a wide one comes less often.
-const MANY_SUBSCRIPTIONS: usize = 1000;
-const REST_AFTER_MANY: Duration = Duration::from_millis(2500);
-
 /// After a failed commit, finds out when writing works again.
 pub fn check_writing() -> Task {
     Task::new("write check", |run| run.store.probe_if_failing())
@@ -28,28 +24,23 @@ pub fn close_idle_connections(egress: &Arc<Egress>) -> Task {
 }
 
 pub fn count_new_rows() -> Task {
-    let mut rests_until = Moment(0);
-    Task::new("counts", move |run| {
-        if run.clock.steady() < rests_until {
-            return Ok(());
-        }
-        while let Some(count) = run.store.read(counts::take)? {
-            if count.subscriptions() >= MANY_SUBSCRIPTIONS {
-                rests_until = run.clock.steady() + REST_AFTER_MANY;
-            }
-            let (is_all, without_metrics) = (count.is_all, count.without_metrics());
-            match run.step(move |tx| counts::save(tx, &count)) {
-                // Pruning waits for the count, and matters more than a gap in a chart.
-                Err(error) if error.is_damage() => {
-                    run.step(move |tx| counts::save(tx, &without_metrics))?
+    Task::new("counts", |run| {
+        loop {
+            let (counts, progress) = run.store.read(counts::take)?;
+            for count in counts {
+                let without_metrics = count.without_metrics();
+                match run.step(move |tx| counts::save(tx, &count)) {
+                    // Pruning waits for the count, and matters more than a gap in a chart.
+                    Err(error) if error.is_damage() => {
+                        run.step(move |tx| counts::save(tx, &without_metrics))?
+                    }
+                    outcome => outcome?,
                 }
-                outcome => outcome?,
             }
-            if is_all {
-                break;
+            if progress == Progress::Done {
+                return Ok(());
             }
         }
-        Ok(())
     })
 }
 
