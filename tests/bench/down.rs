@@ -1,4 +1,4 @@
-//! A healthy receiver's latency beside 10,000 that are down, each with a backlog.
+//! A healthy receiver's latency while 10,000 others go down at once, each with a backlog, and when they are down.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -15,7 +15,7 @@ use crate::support::json;
 
 const ORGANISATIONS: u64 = 100;
 const BACKLOG: usize = 30;
-/// By then the probes of one receiver are over a minute apart. Later they are five.
+/// This long after its last event was tried, the probes of one receiver are a minute apart. Later they are five.
 const SETTLING: Duration = Duration::from_secs(75);
 /// Long enough to hold a round of probes.
 const A_MINUTE: Shape = Shape { events: 30_000, ..STEADY };
@@ -40,9 +40,15 @@ pub fn run() {
             });
         }
     });
-    let (baseline, healthy) = (latency_at_rest(&server), Flow::new(&server, A_MINUTE));
+    let baseline = latency_at_rest(&server);
+    let (meanwhile, healthy) = (Flow::new(&server, A_MINUTE), Flow::new(&server, A_MINUTE));
 
     owners.iter().for_each(|owner| drop(owner.pings(BACKLOG)));
+    meanwhile.run(&server).print_latency_beside("while 10,000 go down", baseline);
+    // An answer of 500 may be about the event alone, so each is tried once.
+    while requests.load(Relaxed) < ORGANISATIONS * each * BACKLOG as u64 {
+        thread::sleep(Duration::from_secs(1));
+    }
     thread::sleep(SETTLING);
     let (before, cpu, started) = (requests.load(Relaxed), usage(&server).cpu, Instant::now());
     healthy.run(&server).print_latency_beside("beside 10,000 down", baseline);

@@ -209,12 +209,15 @@ impl Attempter {
         queued: Option<QueuedDelivery>,
         built: &dyn Fn(Load),
     ) -> Result<Prepared, Skipped> {
-        let this = self.clone();
-        let prepared =
+        let prepared = if permit.needs_builder {
+            let this = self.clone();
             self.builders.run(move || this.prepare(permit, queued)).map_err(|error| {
                 tracing::error!("cannot build a request just now: {error}");
                 Skipped::ForNow
-            })??;
+            })??
+        } else {
+            self.prepare(permit, queued)?
+        };
         if let Ok(SignedBody { body, .. }) = &prepared.body {
             let (Subscription { settings, headers, .. }, body_bytes) =
                 (&*prepared.subscription, body.bytes.len());

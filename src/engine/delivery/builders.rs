@@ -1,4 +1,4 @@
-//! The threads on which costly requests are built. The scheduler lets only a few be built at once, so there are only a few.
+//! The threads on which templates, projections and very large bodies are built. The scheduler lets only a few be built at once.
 //!
 //! Any worker could do the job itself. But a thread keeps the stack that it has touched, and glibc's allocator keeps freed
 //! memory apart for each group of threads, so what one template needs for a moment would stay taken many times over.

@@ -77,6 +77,8 @@ pub(super) struct State {
     refilling: bool,
     pub(super) results: Vec<Finished>,
     recording: bool,
+    /// The last commit could not take all the results.
+    behind: bool,
     /// Results could not be written, so nothing new is sent.
     stalled: bool,
     /// After a write of results met damage, this many go one at a time.
@@ -117,6 +119,7 @@ impl Dispatcher {
             refilling: false,
             results: Vec::new(),
             recording: false,
+            behind: false,
             stalled: false,
             singly: 0,
             held,
@@ -196,9 +199,11 @@ impl Dispatcher {
     }
 
     pub fn take_results(&self) -> Vec<Finished> {
-        let State { results, singly, .. } = &mut *self.state.lock();
+        let State { results, singly, behind, .. } = &mut *self.state.lock();
         if *singly == 0 {
-            return finished::take_for_a_commit(results);
+            let taken = finished::take_for_a_commit(results);
+            *behind = !results.is_empty();
+            return taken;
         }
         *singly -= 1;
         results.drain(..results.len().min(1)).collect()
@@ -311,7 +316,8 @@ impl Dispatcher {
         let record = !state.recording && !state.stalled && !state.results.is_empty();
         let unseen = if record { state.results.len() } else { 1 };
         let hurry = state.results.iter().rev().take(unseen).any(Finished::is_awaited)
-            || unseen >= RESULTS_A_COMMIT;
+            || unseen >= RESULTS_A_COMMIT
+            || record && state.behind;
         let wake = !state.waking && state.scheduler.may_start();
         (state.refilling, state.recording) = (state.refilling || refill, state.recording || record);
         state.waking |= wake;

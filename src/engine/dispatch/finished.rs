@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::scheduler::Permit;
 use super::verdict::Verdict;
 use crate::model::delivery::{Attempt, OrderingGroup};
@@ -11,6 +13,10 @@ use crate::store::answers::PackedAnswer;
 
 /// For one organisation's successes. It keeps commits short, so that a backlog being drained delays no publisher much.
 pub const RESULTS_A_COMMIT: usize = 512;
+/// A failure changes indexes, so it takes the writer as long as this many successes.
+const COST_OF_A_FAILURE: usize = 8;
+/// Each subscription that fails has its own pages to write. A commit that is long anyway takes one for each success.
+const FAILING_A_COMMIT: usize = 4;
 
 pub struct Finished {
     pub permit: Permit,
@@ -37,10 +43,14 @@ impl Finished {
 /// The oldest results of each organisation, up to its share of one commit.
 pub fn take_for_a_commit(results: &mut Vec<Finished>) -> Vec<Finished> {
     let mut commit = Holdings::new(2 * RESULTS_A_COMMIT, RESULTS_A_COMMIT);
+    let successes = results.iter().filter(|result| !result.permit.failed).count();
+    let (mut failing, most_failing) = (FxHashSet::default(), FAILING_A_COMMIT.max(successes));
     let fits = |Finished { permit, .. }: &mut Finished| {
-        let fits = commit.admits(permit.organisation);
+        let has_place = failing.len() < most_failing || failing.contains(&permit.subscription);
+        let fits = commit.admits(permit.organisation) && (has_place || !permit.failed);
         if fits {
-            commit.take(permit.organisation, permit.cost_to_record.into());
+            commit.take(permit.organisation, if permit.failed { COST_OF_A_FAILURE } else { 1 });
+            failing.extend(permit.failed.then_some(permit.subscription));
         }
         fits
     };

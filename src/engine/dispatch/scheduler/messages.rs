@@ -102,10 +102,12 @@ pub struct Permit {
     pub(super) class: Option<Class>,
     /// It holds a processor until the scheduler is told that its request is `built`.
     pub costly: bool,
+    /// Building its request may take much memory or stack for a moment.
+    pub needs_builder: bool,
     /// It counts against a limit on attempts a minute.
     pub rate_limited: bool,
-    /// What its result takes of the writer's time, once it has finished.
-    pub cost_to_record: u8,
+    /// Known once it has finished.
+    pub failed: bool,
     /// Someone asked for it ahead of its time, so it spends none of the schedule's attempts.
     pub is_extra: bool,
     /// If the subscription holds when down, and its receiver's last attempt failed.
@@ -128,8 +130,9 @@ impl Permit {
             organisation,
             class: None,
             costly: true,
+            needs_builder: true,
             rate_limited: false,
-            cost_to_record: 0,
+            failed: false,
             is_extra: false,
             failing_since: None,
             is_probe: false,

@@ -49,9 +49,6 @@ pub use supplies::Load;
 use supplies::Supplies;
 use window::Window;
 
-/// A failure changes indexes and its subscription's health, so it takes the writer as long as this many successes.
-const COST_OF_A_FAILURE: u8 = 8;
-
 pub struct Scheduler {
     queues: FxHashMap<SubscriptionKey, Box<SubscriptionQueue>>,
     shares: Shares,
@@ -260,9 +257,8 @@ impl Scheduler {
         if permit.costly {
             self.supplies.let_go(permit.organisation, permit.delivery);
         }
-        permit.cost_to_record =
-            if matches!(report.answer, Answer::Success) { 1 } else { COST_OF_A_FAILURE };
-        self.supplies.await_recording(permit.organisation, permit.cost_to_record.into());
+        permit.failed = !matches!(report.answer, Answer::Success);
+        self.supplies.await_recording(permit.organisation, permit.failed);
         self.sending -= 1;
         self.unrecorded += 1;
         self.change(permit.subscription, now, |queue, window| {
@@ -274,7 +270,7 @@ impl Scheduler {
     /// The result is on disk, or there is none to write.
     pub fn release(&mut self, permit: Permit, release: Release, now: Moment) {
         self.unrecorded -= 1;
-        self.supplies.recorded(permit.organisation, permit.cost_to_record.into());
+        self.supplies.recorded(permit.organisation, permit.failed);
         self.change(permit.subscription, now, |queue, _| queue.release(permit.delivery, release));
     }
 

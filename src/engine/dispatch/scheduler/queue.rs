@@ -24,6 +24,8 @@ const DEPTH: u32 = 16;
 const ONE_WINDOW_BYTES: usize = 16 << 20;
 /// Up to this size, a request takes less memory and time than its thread does.
 pub const CHEAP_BYTES: usize = 16 << 10;
+/// Up to this size, a plain body is built sooner than it could be handed to a builder and back.
+const PLAIN_BYTES: u32 = 128 << 10;
 const REST_AFTER_OWN_FAULT: Duration = Duration::from_secs(1);
 /// So that the events that a receiver refuses do not slow a burst of those that it takes.
 const RETRIES_GIVE_WAY: Duration = Duration::from_secs(240);
@@ -349,7 +351,7 @@ impl SubscriptionQueue {
         window: &mut Window,
         now: Moment,
     ) -> Option<(Permit, Option<QueuedDelivery>)> {
-        let DueDelivery { delivery, queued, .. } =
+        let DueDelivery { delivery, queued, bytes } =
             self.ready.take_next(self.policy.organisation, window)?;
         self.claimed.insert(delivery, Stage::InFlight);
         if self.sending == 0 {
@@ -362,6 +364,7 @@ impl SubscriptionQueue {
         let permit = Permit {
             class: Some(class),
             costly,
+            needs_builder: self.policy.elaborate || bytes > PLAIN_BYTES,
             rate_limited: self.policy.rate_limit.is_some(),
             failing_since: self.holding.availability.failing_since(),
             is_probe: self.holding.is_down(),

@@ -14,6 +14,7 @@ use crate::model::time::Timestamp;
 #[derive(Clone, Copy)]
 pub enum Receiver {
     Answers { after_ms: i64 },
+    Refuses,
     Hangs,
     Erratic,
 }
@@ -333,6 +334,7 @@ impl World {
         let now = self.now;
         let (after_ms, answer) = match self.subscriptions[permit.subscription.0 as usize].receiver {
             Receiver::Answers { after_ms } => (after_ms, Answer::Success),
+            Receiver::Refuses => (1, Answer::Failure),
             Receiver::Hangs => (TIMEOUT_MS, Answer::Timeout),
             Receiver::Erratic => match self.random.u8(..20) {
                 0 => (1000, Answer::Timeout),

@@ -15,6 +15,8 @@ pub const BODIES_BYTES: usize = 64 << 20;
 const BODIES_RESERVE: usize = BODIES_BYTES / 8;
 /// Sending stops when this many results wait to be written, so a crash repeats no more.
 const MOST_UNRECORDED: usize = 4096;
+/// Failures are slow to write. Organisations that are failing stop at this many, so the others go on.
+const MOST_FAILURES: usize = 512;
 
 /// The memory of a request that is ready to go.
 #[derive(Clone, Copy)]
@@ -34,6 +36,9 @@ pub(super) struct Supplies {
     processors: Supply,
     memory: Supply,
     unrecorded: Supply,
+    failures: Supply,
+    /// Until they have a success with no failure left to write.
+    failing: FxHashSet<OrganisationKey>,
     /// Of the costly attempts in flight.
     holdings: FxHashMap<DeliveryKey, Holding>,
     users_of_body: FxHashMap<u64, usize>,
@@ -82,6 +87,8 @@ impl Supplies {
             processors: Supply::new(Holdings::new(2 * processors, processors)),
             memory: Supply::new(Holdings::new(BODIES_BYTES, BODIES_BYTES / 3 * 2)),
             unrecorded: Supply::new(Holdings::new(MOST_UNRECORDED, MOST_UNRECORDED / 2)),
+            failures: Supply::new(Holdings::new(MOST_FAILURES, MOST_FAILURES / 2)),
+            failing: FxHashSet::default(),
             holdings: FxHashMap::default(),
             users_of_body: FxHashMap::default(),
         }
@@ -89,6 +96,7 @@ impl Supplies {
 
     pub fn ask_to_start(&mut self, organisation: OrganisationKey) -> bool {
         self.unrecorded.ask(organisation, 0)
+            && (!self.failing.contains(&organisation) || self.failures.ask(organisation, 0))
     }
 
     /// A body's size is not known until it is built. As few are built at once, memory is passed by only those few.
@@ -102,12 +110,14 @@ impl Supplies {
     }
 
     pub fn has_new_room(&self) -> bool {
-        [&self.processors, &self.memory, &self.unrecorded].into_iter().any(Supply::has_new_room)
+        let all = [&self.processors, &self.memory, &self.unrecorded, &self.failures];
+        all.into_iter().any(Supply::has_new_room)
     }
 
     /// An organisation that was refused, and may now fare better.
     pub fn next_refused(&mut self) -> Option<OrganisationKey> {
-        let all = [&mut self.processors, &mut self.memory, &mut self.unrecorded];
+        let all =
+            [&mut self.processors, &mut self.memory, &mut self.unrecorded, &mut self.failures];
         all.into_iter().find(|supply| supply.has_new_room())?.next_refused()
     }
 
@@ -146,18 +156,28 @@ impl Supplies {
         }
     }
 
-    pub fn await_recording(&mut self, organisation: OrganisationKey, cost: usize) {
-        self.unrecorded.share.take(organisation, cost);
+    pub fn await_recording(&mut self, organisation: OrganisationKey, failed: bool) {
+        self.unrecorded.share.take(organisation, 1);
+        if failed {
+            self.failures.share.take(organisation, 1);
+            self.failing.insert(organisation);
+        } else if self.failures.share.held_by(organisation) == 0 {
+            self.failing.remove(&organisation);
+        }
     }
 
-    pub fn recorded(&mut self, organisation: OrganisationKey, cost: usize) {
-        self.unrecorded.give_back(organisation, cost);
+    pub fn recorded(&mut self, organisation: OrganisationKey, failed: bool) {
+        self.unrecorded.give_back(organisation, 1);
+        if failed {
+            self.failures.give_back(organisation, 1);
+        }
     }
 
     #[cfg(test)]
     pub fn are_unused(&self) -> bool {
         self.memory.share.free() == BODIES_BYTES
             && self.unrecorded.share.free() == MOST_UNRECORDED
+            && self.failures.share.free() == MOST_FAILURES
             && self.holdings.is_empty()
             && self.users_of_body.is_empty()
     }

@@ -78,6 +78,22 @@ fn one_organisations_unwritten_results_stop_only_itself() {
 }
 
 #[test]
+fn the_unwritten_failures_of_many_organisations_stop_no_healthy_one() {
+    let mut world = World::new(5, MOST_THREADS);
+    world.writer_works = false;
+    for number in 0..10_000 {
+        let subscription = world.subscribe(1 + number % 100, Receiver::Refuses);
+        world.publish(subscription, 1);
+    }
+    (0..100).for_each(|_| world.tick(1, 100));
+    assert!(world.starts <= 600, "{}", world.starts);
+    let healthy = world.subscribe(101, QUICK);
+    world.publish(healthy, 1);
+    world.tick(1, ALL);
+    assert_eq!(world.subscriptions[healthy].attempts, 1);
+}
+
+#[test]
 fn organisations_take_turns_at_reading_the_disk() {
     let mut world = World::new(6, MOST_THREADS);
     crowd(&mut world, 100, QUICK, Body::default());
