@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::value::RawValue;
-
 use super::Service;
 use super::access::ORGANISATION_HEADER;
 use super::publish::{EventFields, Publication, PublishHeaders};
@@ -12,6 +10,7 @@ use crate::model::access::Actor;
 use crate::model::access::scope::Scope;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::input::{Events, Field, Input, request_body};
+use crate::model::json::text::JsonText;
 use crate::model::limits;
 
 /// Past this many details, each further event at fault gets only one.
@@ -131,7 +130,7 @@ impl Service {
     fn batch_draft(
         &self,
         actor: &Actor,
-        text: &RawValue,
+        text: JsonText,
         any_addressed: &mut bool,
     ) -> Result<Draft> {
         let Input { fields, mut problems } = Input::<EventFields>::from_json(text.get())

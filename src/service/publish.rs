@@ -1,7 +1,5 @@
 //! Publishing events. These functions use CPU in proportion to their input, but never wait for I/O.
 
-use serde_json::value::RawValue;
-
 use super::Service;
 pub use super::publication::Publication;
 use crate::engine::publish::Draft;
@@ -14,6 +12,8 @@ use crate::model::event::channels::Channels;
 use crate::model::event::event_type;
 use crate::model::event::trace::Trace;
 use crate::model::input::{Field, Input, Problems, request_body};
+use crate::model::json::data;
+use crate::model::json::text::JsonText;
 use crate::model::limits;
 use crate::model::time::{DAY, Timestamp};
 
@@ -26,7 +26,7 @@ request_body! {
         /// At most 1 MiB. It is delivered as the text that you send.
         #[serde(borrow)]
         #[schema(required, nullable = false)]
-        data: &'a RawValue as Object,
+        data: JsonText<'a> as Object,
         /// A repeat gives the first event, and stores nothing.
         idempotency_key: String [1..=limits::EVENT_KEY_CHARS],
         /// Ordered subscriptions get the events that share a key one at a time.
@@ -75,7 +75,8 @@ pub(super) fn read_content(
         return Err(refusal.blaming("data", "can be at most 1 MiB"));
     }
     let event_type = problems.required("type", fields.event_type.event_type());
-    let data = problems.required("data", fields.data.event_data().map(|raw| raw.get().to_owned()));
+    let data = fields.data.check(|text| data::check(text.get()).map(|()| text.get().to_owned()));
+    let data = problems.required("data", data);
     let mut text =
         |name, field: Field<String>, most| problems.optional(name, field.length(1..=most));
     let idempotency_key = text("idempotencyKey", fields.idempotency_key, limits::EVENT_KEY_CHARS);

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::deliveries::DeliveryView;
@@ -21,6 +20,7 @@ use crate::model::excerpt::excerpt;
 use crate::model::id::SubscriptionId;
 use crate::model::input::{Input, Problems, request_body};
 use crate::model::json::data::Data;
+use crate::model::json::text::JsonText;
 use crate::model::page::Page;
 use crate::model::subscription::filter::Mismatch;
 use crate::model::subscription::headers::CustomHeaders;
@@ -48,10 +48,10 @@ request_body! {
         /// A draft: no field is required.
         #[serde(borrow)]
         #[schema(required, nullable = false)]
-        subscription: &'a RawValue as SubscriptionFields,
+        subscription: JsonText<'a> as SubscriptionFields,
         #[serde(borrow)]
         #[schema(required, nullable = false)]
-        event: &'a RawValue as EventFields,
+        event: JsonText<'a> as EventFields,
     }
 }
 

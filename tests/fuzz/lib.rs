@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 /// `text`, if the server would accept it as an event's data.
 pub fn accepted_data(text: &str) -> Option<&str> {
     let raw: &RawValue = serde_json::from_str(text).ok()?;
-    data::check(raw).ok().map(|()| raw.get())
+    data::check(raw.get()).ok().map(|()| raw.get())
 }
 
 /// What a path's names lead to, worked out on serde_json's tree for comparison.

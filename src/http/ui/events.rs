@@ -127,7 +127,7 @@ pub fn publish(ctx: &PageContext) -> Reply {
     let fields = EventFields {
         event_type: form.text("type"),
         data: match &data {
-            Field::Value(data) => Field::Value(&**data),
+            Field::Value(data) => Field::Value((&**data).into()),
             Field::Wrong(problem) => Field::Wrong(problem.clone()),
             Field::Absent | Field::Null => Field::Absent,
         },

@@ -33,7 +33,7 @@ pub struct Schema {
 impl Schema {
     /// A fault in the schema is blamed on the field `schema`.
     pub fn parse(written: &RawValue) -> Result<Self> {
-        data::check(written).map_err(invalid)?;
+        data::check(written.get()).map_err(invalid)?;
         Self::read(written, MAX_REF_DEPTH)
     }
 
@@ -42,7 +42,7 @@ impl Schema {
     pub fn parse_for(written: &RawValue, is_enforced: bool) -> Result<Option<Self>> {
         match Self::parse(written) {
             Err(error) if !is_enforced && error.kind == ErrorKind::Validation => {
-                data::check(written).map_err(invalid)?;
+                data::check(written.get()).map_err(invalid)?;
                 let mut schema = serde_json::from_str(written.get()).map_err(|_| error)?;
                 blank_patterns(&mut schema);
                 if ref_depth(&schema, 1) <= MAX_REF_DEPTH {

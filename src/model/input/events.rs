@@ -3,14 +3,14 @@
 use std::fmt;
 
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::{Field, Kind};
+use crate::model::json::text::JsonText;
 use crate::model::limits;
 
 /// Each is still text. Past the limit, one more is kept and the rest are skipped.
 #[derive(Clone)]
-pub struct Events<'a>(pub Vec<&'a RawValue>);
+pub struct Events<'a>(pub Vec<JsonText<'a>>);
 
 impl<'de: 'a, 'a> Kind<'de> for Events<'a> {
     const NAME: &'static str = "an array of events";
@@ -49,7 +49,7 @@ impl<'de: 'a, 'a> Visitor<'de> for Events<'a> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Field<Self>, A::Error> {
-        while members.next_entry::<String, &RawValue>()?.is_some() {}
+        while members.next_entry::<String, JsonText>()?.is_some() {}
         Ok(Self::wrong())
     }
 

@@ -5,7 +5,7 @@ mod events;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::ops::{Deref, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::de::value::MapDeserializer;
@@ -16,6 +16,7 @@ use url::form_urlencoded;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::event::event_type;
 use crate::model::json::data;
+use crate::model::json::text::JsonText;
 use crate::model::limits;
 pub(crate) use declare::{one_of_the_words, request_body, request_query};
 pub use events::Events;
@@ -52,9 +53,9 @@ pub trait Kind<'a>: Sized {
 /// Takes the text first, so that a value of another kind fails only its own field.
 fn from_text<'a, T: Kind<'a>, D: Deserializer<'a>>(
     deserializer: D,
-    read: impl FnOnce(&'a RawValue) -> Option<T>,
+    read: impl FnOnce(JsonText<'a>) -> Option<T>,
 ) -> Result<Field<T>, D::Error> {
-    let raw = <&RawValue>::deserialize(deserializer)?;
+    let raw = JsonText::deserialize(deserializer)?;
     Ok(if raw.get() == "null" {
         Field::Null
     } else {
@@ -84,7 +85,7 @@ kinds! {
     Box<RawValue> => "JSON",
 }
 
-impl<'de: 'a, 'a> Kind<'de> for &'a RawValue {
+impl<'de: 'a, 'a> Kind<'de> for JsonText<'a> {
     const NAME: &'static str = "JSON";
 
     fn field<D: Deserializer<'de>>(deserializer: D) -> Result<Field<Self>, D::Error> {
@@ -154,10 +155,10 @@ impl Field<String> {
     }
 }
 
-impl<T: Deref<Target = RawValue>> Field<T> {
+impl Field<Box<RawValue>> {
     /// An object that an event could have as its data.
     pub fn event_data(self) -> Self {
-        self.check(|raw| data::check(&raw).map(|()| raw))
+        self.check(|raw| data::check(raw.get()).map(|()| raw))
     }
 }
 

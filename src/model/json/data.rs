@@ -3,14 +3,12 @@
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
-use serde_json::value::RawValue;
-
 use super::index::{Index, Node, end_of_string};
 use crate::model::limits::DATA_DEPTH;
 
-/// Checks the shape. The size is the caller's to check, as it has an answer of its own.
-pub fn check(data: &RawValue) -> Result<(), String> {
-    let bytes = data.get().as_bytes();
+/// Checks the shape of valid JSON. The size is the caller's to check, as it has an answer of its own.
+pub fn check(json: &str) -> Result<(), String> {
+    let bytes = json.as_bytes();
     if !bytes.starts_with(b"{") {
         return Err("must be a JSON object".into());
     }
@@ -80,7 +78,7 @@ mod tests {
     use super::*;
 
     fn checked(text: &str) -> Result<(), String> {
-        check(serde_json::from_str(text).unwrap())
+        check(serde_json::from_str::<&serde_json::value::RawValue>(text).unwrap().get())
     }
 
     #[test]

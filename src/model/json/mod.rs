@@ -6,3 +6,4 @@ pub mod index;
 pub mod literal;
 pub mod path;
 pub mod pointer;
+pub mod text;

@@ -20,6 +20,7 @@ use crate::model::event::trace::Trace;
 use crate::model::event::{Content, Event};
 use crate::model::id::EventId;
 use crate::model::input::{Field, Input};
+use crate::model::json::text::JsonText;
 use crate::model::time::Timestamp;
 use crate::service::attempts::TestFields;
 use crate::service::publish::{EventFields, Publication, PublishHeaders};
@@ -29,7 +30,7 @@ use crate::service::publish::{EventFields, Publication, PublishHeaders};
 struct MessageIn<'a> {
     event_type: Field<String>,
     #[serde(borrow, alias = "data")]
-    payload: Field<&'a RawValue>,
+    payload: Field<JsonText<'a>>,
     event_id: Field<String>,
     channels: Field<Vec<String>>,
     tags: Field<Vec<String>>,
@@ -104,11 +105,11 @@ fn publish(
     };
     let not_json = |_| Field::Wrong("must be a JSON object, even as rawPayload".into());
     let data = match &raw {
-        Some(text) => serde_json::from_str::<&RawValue>(text).map_or_else(not_json, Field::Value),
+        Some(text) => serde_json::from_str::<JsonText>(text).map_or_else(not_json, Field::Value),
         None => given.payload,
     };
     let payload = match &data {
-        Field::Value(raw) if with_content => Some(RawValue::to_owned(raw)),
+        Field::Value(raw) if with_content => RawValue::from_string(raw.get().into()).ok(),
         _ => None,
     };
     let fields = EventFields {

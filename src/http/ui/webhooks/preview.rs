@@ -2,7 +2,6 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use serde_json::value::RawValue;
 
 use super::draft;
 use super::picker::Picker;
@@ -11,6 +10,7 @@ use crate::http::ui::context::PageContext;
 use crate::http::ui::form::{Edits, Form};
 use crate::model::error::{Error, Result};
 use crate::model::input::Field;
+use crate::model::json::text::JsonText;
 use crate::service::publish::EventFields;
 use crate::service::routing::Preview;
 use crate::service::subscriptions::SubscriptionFields;
@@ -69,7 +69,7 @@ fn preview(ctx: &PageContext, form: &Form, picker: &Picker, event_type: &str) ->
     let known = picker.catalog.iter().find(|known| known.name == event_type);
     let sample = known.map_or("{}", |known| known.sample_data.get());
     let data = form.given("previewData").unwrap_or_else(|| sample.into());
-    let data: &RawValue = serde_json::from_str(&data)
+    let data: JsonText = serde_json::from_str(&data)
         .map_err(|error| Error::invalid("previewData", format!("is not valid JSON: {error}")))?;
 
     let all = draft::read(&mut Edits::of(&form.unmarked()), picker);

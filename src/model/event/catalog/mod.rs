@@ -89,7 +89,7 @@ impl EventType {
         for candidate in sample::candidates(schema.root(), &[true, false]) {
             let Ok(candidate) = RawValue::from_string(candidate) else { continue };
             let problems = compiled.map(|compiled| compiled.check(candidate.get())).transpose()?;
-            if problems.is_none_or(|all| all.is_empty()) && data::check(&candidate).is_ok() {
+            if problems.is_none_or(|all| all.is_empty()) && data::check(candidate.get()).is_ok() {
                 self.sample_data = candidate;
                 break;
             }

@@ -21,7 +21,7 @@ pub fn as_json(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     let raw: &RawValue =
         serde_json::from_str(&text).map_err(|error| format!("is not valid JSON: {error}"))?;
     if raw.get().starts_with('{') {
-        data::check(raw)?;
+        data::check(raw.get())?;
     }
     Ok(text)
 }

@@ -81,7 +81,7 @@ one_of_the_words!(FilterOperator = OPERATORS);
 
 impl Filter {
     pub fn parse(written: &RawValue) -> Result<Self, String> {
-        data::check(written)?;
+        data::check(written.get())?;
         Self::compile(written, FILTER_DEPTH, FILTER_PREDICATES, PATH_CHARS)
     }
 
