@@ -32,6 +32,7 @@ mod lost;
 mod publisher;
 mod pull;
 mod reads;
+mod replicated;
 mod report;
 mod search;
 mod server;
@@ -117,6 +118,9 @@ const SCENARIOS: &[Scenario] = &[
     ),
     scenario("stored", "`real` with five million events stored, beside an empty database", |_| {
         stored::run()
+    }),
+    scenario("replicated", "`steady` and `real` beside Litestream, also while S3 is down", |_| {
+        replicated::run()
     }),
     scenario("abuse", "slow clients, the largest batches and oversized input", |_| abuse::run()),
     scenario("soak", "`real` for twenty minutes", |_| soak::run()),

@@ -6,6 +6,7 @@ use crate::flow::Flow;
 use crate::report::Figures;
 use crate::server::serve;
 use crate::shape::{BULK, REAL, SINGLE, STEADY, Shape};
+use crate::support::Process;
 
 pub const SIZING: &[(&str, &str, Shape)] = &[
     ("real", "500 organisations, idempotency keys, TLS, pruning after 10 s", REAL),
@@ -27,11 +28,15 @@ pub const SIZING: &[(&str, &str, Shape)] = &[
     ("steady", "500 events a second", STEADY),
 ];
 
-pub fn on_a_fresh_server(shape: Shape) -> Figures {
-    let server = match shape.retention_seconds {
+pub fn server_for(shape: Shape) -> Process {
+    match shape.retention_seconds {
         Some(seconds) => serve(&["--retention", &format!("{seconds}s")]),
         None => serve(&[]),
-    };
+    }
+}
+
+pub fn on_a_fresh_server(shape: Shape) -> Figures {
+    let server = server_for(shape);
     Flow::new(&server, shape).run(&server)
 }
 
