@@ -60,3 +60,22 @@ pub fn check_name(name: String) -> Result<String, String> {
     }
     Err(format!("must be 1 to {NAME_CHARS} of A-Z a-z 0-9 _ . : @ + -, and not only dots"))
 }
+
+/// Svix's libraries decode every secret, so a receiver could not verify with any other text.
+pub fn check_secret(secret: String) -> Result<String, String> {
+    if is_ed25519(&secret) {
+        return Err(
+            "must not be an Ed25519 key: Hookwell makes its own, for the extra signature ed25519"
+                .into(),
+        );
+    }
+    let key = secret.strip_prefix("whsec_").unwrap_or(&secret).trim_end_matches('=');
+    let is_base64 = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte));
+    let is_whole = !key.is_empty() && key.len() % 4 != 1;
+    if is_base64 && is_whole { Ok(secret) } else { Err("must be whsec_ and then base64".into()) }
+}
+
+/// A private key, or the public one that Svix shows in its place.
+pub fn is_ed25519(secret: &str) -> bool {
+    secret.starts_with("whsk_") || secret.starts_with("whpk_")
+}

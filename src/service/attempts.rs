@@ -94,6 +94,10 @@ request_body! {
     }
 }
 
+pub(super) fn not_before(time: Timestamp) -> Error {
+    Error::conflict(format!("Its event is not to be sent before {time}."))
+}
+
 impl Service {
     pub fn send_test(
         &self,
@@ -123,7 +127,7 @@ impl Service {
         let (tenant, id) = (actor.authorise(Scope::WebhooksReplay)?, id.parse()?);
         let original = self.store.read(|db| deliveries::get(db, &tenant, id))?;
         if let Some(time) = original.delayed_until {
-            return Err(Error::conflict(format!("Its event is not to be sent before {time}.")));
+            return Err(not_before(time));
         }
         let subscription =
             (self.tenants.subscription(&tenant, original.subscription_id)).map_err(|_| {
@@ -131,7 +135,12 @@ impl Service {
             })?;
         let mut detail = self.delivery_detail(
             &tenant,
-            self.manual.replay(actor.into(), &tenant, &subscription, id)?,
+            self.manual.replay(
+                actor.into(),
+                &tenant,
+                &subscription,
+                (original.event_id, Some(id)),
+            )?,
         )?;
         if !actor.can(Scope::WebhooksRead) {
             // The attempts show the event's data, which is for webhooks:read.

@@ -51,6 +51,9 @@ pub struct CatalogImport {
     pub unchanged: Vec<String>,
     pub skipped: Vec<SkippedWebhook>,
     pub warnings: Vec<String>,
+    /// After a dry run, the types that would be saved.
+    #[serde(skip)]
+    pub to_save: Vec<EventType>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -82,7 +85,9 @@ impl Service {
         let data = Data::new(&text);
         let mut report = CatalogImport { dry_run, ..Default::default() };
         let changed = self.read_webhooks(File::new(data.root())?, strict, &mut report)?;
-        if !dry_run && !changed.is_empty() {
+        if dry_run {
+            report.to_save = changed.into_iter().map(|(event_type, _)| event_type).collect();
+        } else if !changed.is_empty() {
             self.configure(actor, "event_type.put", |service, change| {
                 changed.into_iter().try_for_each(|(event_type, enforced)| {
                     service.record_catalog_change(change, &event_type.name, Some(&event_type))?;

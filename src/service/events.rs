@@ -47,6 +47,8 @@ pub struct EventView {
     pub schema_version: Option<String>,
     #[schema(value_type = Option<Vec<String>>)]
     pub channels: Option<Channels>,
+    #[schema(value_type = Option<Vec<String>>)]
+    pub tags: Option<Channels>,
     pub deliver_at: Option<Timestamp>,
     /// As the call that published it gave them, if they were valid.
     pub traceparent: Option<String>,
@@ -73,6 +75,7 @@ fn view(tenant: &Tenant, event: Event) -> Result<EventView> {
         ordering_key: content.ordering_key,
         schema_version: content.schema_version,
         channels: content.channels,
+        tags: content.tags,
         deliver_at: content.deliver_at,
         traceparent: content.trace.as_ref().map(|trace| trace.parent().to_owned()),
         tracestate: content.trace.as_ref().and_then(Trace::state).map(str::to_owned),
@@ -92,6 +95,8 @@ request_query! {
         ordering_key: String,
         /// One of the event's channels.
         channel: String,
+        /// One of the event's tags.
+        tag: String,
         /// Text in the data or in either key, whatever its letter case or JSON escapes.
         search: String,
         /// How long a search may look before it answers with what it has found, and a `nextCursor`.
@@ -181,6 +186,7 @@ impl Service {
             idempotency_key: fields.idempotency_key.filter(|key| !key.is_empty()),
             ordering_key: fields.ordering_key.filter(|key| !key.is_empty()),
             channel: problems.parameter("channel", &fields.channel, channels::parse_name),
+            tag: problems.parameter("tag", &fields.tag, channels::parse_name),
             terms: problems.parameter("search", &fields.search, read_terms),
             terms_in_type: false,
             oldest_first: after.is_some(),

@@ -103,7 +103,7 @@ impl Input<LimitFields> {
 
 request_query! {
     pub struct OrganisationQuery {
-        /// Part of a name or an id, in any letter case.
+        /// Part of a name, an id or a Svix uid, in any letter case.
         search: String,
         /// `storageBytes`, `subscriptions`, `waiting` or `dead`: the most first. By default the newest are first.
         sort: String,
@@ -229,7 +229,10 @@ impl Service {
         problems.finish()?;
         let wanted = |one: &Organisation| {
             search.as_ref().is_none_or(|part| {
-                [&one.name, &one.id].iter().any(|text| text.to_lowercase().contains(part))
+                [&one.name, &one.id]
+                    .into_iter()
+                    .chain(&one.svix.uid)
+                    .any(|text| text.to_lowercase().contains(part))
             })
         };
         self.store.read(|db| {

@@ -34,6 +34,8 @@ request_body! {
         schema_version: String [1..=limits::SCHEMA_VERSION_CHARS],
         /// Up to 10 names. A subscription with `channels` gets only the events that share one.
         channels: Vec<String>,
+        /// Up to 5 names to find it by. They route nothing.
+        tags: Vec<String>,
         /// An RFC 3339 time, up to 30 days ahead. Nothing is sent before it.
         deliver_at: String,
         /// Overrides `X-Organisation-ID` for this event.
@@ -84,6 +86,8 @@ pub(super) fn read_content(
     let schema_version = text("schemaVersion", fields.schema_version, limits::SCHEMA_VERSION_CHARS);
     let channels = fields.channels.check(|names| Channels::parse(names, limits::EVENT_CHANNELS));
     let channels = problems.optional("channels", channels).flatten();
+    let tags = fields.tags.check(|names| Channels::parse(names, limits::EVENT_TAGS));
+    let tags = problems.optional("tags", tags).flatten();
     let deliver_at = fields.deliver_at.check(|text| parse_deliver_at(&text, clock));
     let deliver_at = problems.optional("deliverAt", deliver_at);
     let Some((event_type, data)) = event_type.zip(data) else { return Ok(None) };
@@ -97,7 +101,7 @@ pub(super) fn read_content(
         channels,
         deliver_at,
         trace: None,
-        tags: None,
+        tags,
         request_hash: None,
     }))
 }

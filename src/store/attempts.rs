@@ -5,7 +5,7 @@ use rusqlite::types::FromSqlError;
 
 use super::answers::{self, PackedAnswer};
 use super::sqlite::columns::Columns;
-use super::{Db, Tx, erasure, usage};
+use super::{Db, Tx, erasure, index, usage};
 use crate::model::delivery::signature::Signatures;
 use crate::model::delivery::{Attempt, Response, Summary};
 use crate::model::error::Result;
@@ -57,6 +57,9 @@ pub fn insert(tx: &Tx, new: &NewAttempt) -> Result<()> {
             difference
         ],
     )?;
+    if !new.is_routine && attempt.number == 1 {
+        index::note_not_routine(tx, new.subscription, new.delivery);
+    }
     // A waiting delivery stops being routine when its event is erased. Reading a damaged event would fail this write.
     let may_be_damaged = attempt.signatures.is_empty() && tx.knows_of_damage();
     if !new.is_routine && tx.erasures() > 0 && !may_be_damaged {

@@ -215,7 +215,10 @@ impl Search<'_> {
                 let seek = "SELECT key, routine, state FROM deliveries WHERE key <= ? ORDER BY key DESC LIMIT 1";
                 let keys = *keys.start().max(own.start())..=*keys.end().min(own.end());
                 let wants_type = &|name: &str| event_type.is_none_or(|wanted| wanted.matches(name));
-                let walk = Walk { wants_type, ..Walk::new(self.subscription, keys, false) };
+                // One that was pending in this snapshot may have failed since, and must still be listed.
+                let seeks_routine = *state == State::Succeeded;
+                let walk =
+                    Walk { wants_type, seeks_routine, ..Walk::new(self.subscription, keys, false) };
                 let flow = walk.rows(
                     self.db,
                     seek,

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::index::Walk;
 use super::sqlite::db::stop_if;
 use super::sqlite::install;
-use super::{Db, health, routine};
+use super::{Db, Sieve, health, routine};
 use crate::model::delivery::State;
 use crate::model::error::Result;
 use crate::model::id::{Key, SubscriptionKey};
@@ -16,8 +16,7 @@ pub struct Wanted<'a> {
     pub states: &'a [State],
     /// False leaves out routine deliveries, none of which has a failed attempt.
     pub routine_too: bool,
-    /// Only narrows the search among routine deliveries.
-    pub wants_type: &'a dyn Fn(&str) -> bool,
+    pub sieve: &'a Sieve,
     pub oldest_first: bool,
 }
 
@@ -26,11 +25,57 @@ pub fn for_times(db: &Db, times: &TimeRange) -> Result<RangeInclusive<Key>> {
     install::keys_for(db, times)
 }
 
-/// The first `count` candidates among these keys. The rows have the last word on their states.
+impl Wanted<'_> {
+    /// Rises in the direction of the search.
+    fn rank(&self, key: Key) -> Key {
+        if self.oldest_first { key } else { -key }
+    }
+
+    fn first_of(&self, mut keys: Vec<Key>, count: usize) -> Vec<Key> {
+        keys.sort_unstable_by_key(|key| self.rank(*key));
+        keys.dedup();
+        keys.truncate(count);
+        keys
+    }
+}
+
+/// The first `count` candidates among these keys. The rows have the last word.
 pub fn candidates(
     db: &Db,
     wanted: &Wanted,
-    keys: RangeInclusive<Key>,
+    mut keys: RangeInclusive<Key>,
+    count: usize,
+) -> Result<Vec<Key>> {
+    let by_state = not_routine(db, wanted, &keys, count)?;
+    if let Some(&reached) = by_state.get(count - 1) {
+        // Either the states or the sieve may be rare, so the one that gets further is used.
+        if !wanted.sieve.takes_all() {
+            let sifted = sifted(db, wanted, &keys, count)?;
+            if sifted.get(count - 1).is_none_or(|last| wanted.rank(*last) > wanted.rank(reached)) {
+                return Ok(sifted);
+            }
+        }
+        keys = if wanted.oldest_first { *keys.start()..=reached } else { reached..=*keys.end() };
+    }
+    Ok(wanted.first_of([by_state, routine(db, wanted, &keys, count)?].concat(), count))
+}
+
+/// In any state.
+fn sifted(db: &Db, wanted: &Wanted, keys: &RangeInclusive<Key>, count: usize) -> Result<Vec<Key>> {
+    let mut found = walk(db, wanted, keys.clone(), false, count)?;
+    // Deliveries of format 1 are not in the index, and have no channels or tags.
+    if wanted.sieve.marks.is_empty() {
+        let format_1 = *keys.start()..=install::format_1_through(db)?.min(*keys.end());
+        found.extend(not_routine(db, wanted, &format_1, count)?);
+    }
+    Ok(wanted.first_of(found, count))
+}
+
+/// Whatever their events.
+fn not_routine(
+    db: &Db,
+    wanted: &Wanted,
+    keys: &RangeInclusive<Key>,
     count: usize,
 ) -> Result<Vec<Key>> {
     macro_rules! select {
@@ -46,7 +91,7 @@ pub fn candidates(
             )
         };
     }
-    let mut found = routine_candidates(db, wanted, &keys, count)?;
+    let mut found = Vec::new();
     for state in wanted.states {
         let sql = match (*state == State::Pending, wanted.oldest_first) {
             (true, true) => select!("deliveries_pending", "state = 'P' AND ?2 = 'P'", "ASC"),
@@ -57,33 +102,45 @@ pub fn candidates(
         let values = (wanted.subscription, state, keys.start(), keys.end(), count as i64);
         found.extend(db.values::<Key>(sql, values)?);
     }
-    found.sort_unstable_by_key(|&key| if wanted.oldest_first { key } else { -key });
-    found.dedup();
-    found.truncate(count);
-    Ok(found)
+    Ok(wanted.first_of(found, count))
 }
 
-fn routine_candidates(
-    db: &Db,
-    wanted: &Wanted,
-    keys: &RangeInclusive<Key>,
-    count: usize,
-) -> Result<Vec<Key>> {
-    let Wanted { subscription, states, routine_too, wants_type, oldest_first } = *wanted;
+fn routine(db: &Db, wanted: &Wanted, keys: &RangeInclusive<Key>, count: usize) -> Result<Vec<Key>> {
+    let Wanted { subscription, states, routine_too, .. } = *wanted;
     let (mut first, mut last) = keys.clone().into_inner();
-    match [State::Pending, State::Succeeded].map(|state| routine_too && states.contains(&state)) {
+    let wants =
+        [State::Pending, State::Succeeded].map(|state| routine_too && states.contains(&state));
+    match wants {
         [false, false] => return Ok(Vec::new()),
         [true, false] => first = first.max(routine::pending_from(db, subscription)?),
         [false, true] => last = last.min(health::last_routine_success(db, subscription)?.0),
         [true, true] => {}
     }
+    // One that was pending in this snapshot may have failed since, and must still be listed.
+    walk(db, wanted, first..=last, !wants[0], count)
+}
+
+fn walk(
+    db: &Db,
+    wanted: &Wanted,
+    keys: RangeInclusive<Key>,
+    seeks_routine: bool,
+    count: usize,
+) -> Result<Vec<Key>> {
+    let Wanted { subscription, sieve, oldest_first, .. } = *wanted;
     let seek = match oldest_first {
         true => "SELECT key FROM deliveries WHERE key >= ? ORDER BY key LIMIT 1",
         false => "SELECT key FROM deliveries WHERE key <= ? ORDER BY key DESC LIMIT 1",
     };
     let mut found = Vec::new();
-    if first <= last {
-        let walk = Walk { wants_type, ..Walk::new(subscription, first..=last, oldest_first) };
+    if !keys.is_empty() {
+        let (wants_type, marks) = (&|name: &str| sieve.takes_type(name), &sieve.marks[..]);
+        let walk = Walk {
+            wants_type,
+            marks,
+            seeks_routine,
+            ..Walk::new(subscription, keys, oldest_first)
+        };
         let _ = walk.rows(
             db,
             seek,

@@ -110,9 +110,9 @@ pub fn clear_attempts(tx: &Tx, event: EventKey, delivery: &Affected) -> Result<(
     scrub::ask(tx)
 }
 
-/// Erases one attempt's answer. It is left empty, since none at all stands for one that there was no space for.
+/// Erases one attempt's answer. Only Svix's API does so, and its word is left in the answer's place.
 pub fn clear_answer(tx: &Tx, delivery: DeliveryKey, number: u32) -> Result<()> {
-    let sql = "UPDATE attempts SET response_headers = '', response_body = '', usual_answer = NULL, answer_difference = NULL
+    let sql = "UPDATE attempts SET response_headers = '', response_body = 'EXPUNGED', usual_answer = NULL, answer_difference = NULL
                WHERE number = ?2 AND key IN (SELECT key FROM attempts WHERE NOT routine AND delivery = ?1
                                              UNION SELECT last_attempt FROM deliveries WHERE key = ?1)";
     tx.execute(sql, (delivery, number))?;

@@ -10,7 +10,7 @@ use super::packing::{self, Packed};
 use super::sqlite::columns::{Columns, Json};
 use super::sqlite::db::stop_if;
 use super::sqlite::install;
-use super::{Db, Tx, organisations, usage};
+use super::{Db, Sieve, Tx, organisations, usage};
 use crate::model::access::Tenant;
 use crate::model::error::Result;
 use crate::model::event::channels::Channels;
@@ -97,7 +97,7 @@ pub fn insert(tx: &Tx, event: &Event, packed: &Packed) -> Result<()> {
     )?;
     usage::charge_event(tx, event, packed.bytes());
     if routine {
-        index::add(tx, event.organisation, event.sequence, event.id.key, &content.event_type);
+        index::add(tx, event.organisation, event.sequence, event.id.key, (content, true));
         for hash in content.key_hashes(tx.install.hash_seed, event.organisation) {
             index::add_hash(tx, hash, event.id.key);
         }
@@ -185,15 +185,25 @@ pub fn list(
     filter: &EventFilter,
     count: usize,
 ) -> Result<Vec<Position>> {
+    candidates(db, organisation, (filter, &Sieve::default()), count)
+}
+
+/// As `list`, but it passes over what the index can tell that the sieve does not want. The rows have the last word.
+pub fn candidates(
+    db: &Db,
+    organisation: OrganisationKey,
+    wanted: (&EventFilter, &Sieve),
+    count: usize,
+) -> Result<Vec<Position>> {
     // Tests, and events of format 1, come before all routine ones.
     let mut parts = [list_other, list_routine];
-    if !filter.oldest_first {
+    if !wanted.0.oldest_first {
         parts.reverse();
     }
     let mut positions = Vec::new();
     for part in parts {
         if positions.len() < count {
-            positions.extend(part(db, organisation, filter, count - positions.len())?);
+            positions.extend(part(db, organisation, wanted, count - positions.len())?);
         }
     }
     Ok(positions)
@@ -202,16 +212,19 @@ pub fn list(
 fn list_routine(
     db: &Db,
     organisation: OrganisationKey,
-    filter: &EventFilter,
+    (filter, sieve): (&EventFilter, &Sieve),
     count: usize,
 ) -> Result<Vec<Position>> {
     let seek = match filter.oldest_first {
         true => "SELECT key, created_at FROM events WHERE key >= ? ORDER BY key LIMIT 1",
         false => "SELECT key, created_at FROM events WHERE key <= ? ORDER BY key DESC LIMIT 1",
     };
-    let wants_type = &|name: &str| filter.pattern.is_none_or(|pattern| pattern.matches(name));
+    let wants_type = &|name: &str| {
+        sieve.takes_type(name) && filter.pattern.is_none_or(|pattern| pattern.matches(name))
+    };
     let walk = Walk {
         wants_type,
+        marks: &sieve.marks,
         ..Walk::new(organisation, filter.sequences.clone(), filter.oldest_first)
     };
     let mut positions = Vec::new();
@@ -232,9 +245,13 @@ fn list_routine(
 fn list_other(
     db: &Db,
     organisation: OrganisationKey,
-    filter: &EventFilter,
+    (filter, sieve): (&EventFilter, &Sieve),
     count: usize,
 ) -> Result<Vec<Position>> {
+    // None of these has a channel or a tag.
+    if !sieve.marks.is_empty() {
+        return Ok(Vec::new());
+    }
     // The row itself is read only to compare times, and only once the type has matched.
     macro_rules! in_order {
         ($direction:literal) => {
@@ -285,7 +302,8 @@ pub fn last_sequence(db: &Db, organisation: OrganisationKey) -> Result<i64> {
         pattern: None,
         oldest_first: false,
     };
-    Ok(list_routine(db, organisation, &newer, 1)?.pop().map_or(noted, |newest| newest.sequence))
+    let newest = list_routine(db, organisation, (&newer, &Sieve::default()), 1)?.pop();
+    Ok(newest.map_or(noted, |newest| newest.sequence))
 }
 
 pub fn next_sequence(tx: &Tx, organisation: OrganisationKey) -> Result<i64> {

@@ -46,6 +46,7 @@ use r2d2_sqlite::SqliteConnectionManager;
 use crate::caller;
 use crate::model::clock::Clock;
 use crate::model::error::Result;
+pub use index::marks::Sieve;
 pub use index::sweep;
 pub use packing::Packed;
 use sqlite::commit::Committer;

@@ -44,6 +44,8 @@ pub fn write_body(
 ) {
     let (opening, closing) = if shape.batch > 1 { (r#"{"events":["#, "]}") } else { ("", "") };
     let mut random = Rng::new();
+    let (type_field, key_field) =
+        if shape.as_messages { ("eventType", "eventId") } else { ("type", "idempotencyKey") };
     body.clear();
     body.extend_from_slice(opening.as_bytes());
     for number in numbers {
@@ -51,7 +53,7 @@ pub fn write_body(
             write!(body, r#"{{"type":"{SIDE_TYPE}","data":{{"left":{}}}}},"#, random.u16(..))
                 .unwrap();
         }
-        write!(body, r#"{{"type":"{TYPE}","#).unwrap();
+        write!(body, r#"{{"{type_field}":"{TYPE}","#).unwrap();
         if shape.mixed_batches {
             write!(
                 body,
@@ -61,10 +63,14 @@ pub fn write_body(
             .unwrap();
         }
         if shape.idempotency_keys {
-            write!(body, r#""idempotencyKey":"{:032x}","#, random.u128(..)).unwrap();
+            write!(body, r#""{key_field}":"{:032x}","#, random.u128(..)).unwrap();
         }
         if shape.ordering_keys > 0 {
             write!(body, r#""orderingKey":"key-{}","#, random.u64(..shape.ordering_keys)).unwrap();
+        }
+        if shape.channels > 0 {
+            let channel = random.u64(..shape.channels);
+            write!(body, r#""channels":["project-{channel}"],"tags":["order-{number}"],"#).unwrap();
         }
         if let Some(time) = shape.deliver_at {
             write!(body, r#""deliverAt":"{time}","#).unwrap();

@@ -208,8 +208,12 @@ impl Flow {
     }
 
     pub fn publish_as(&self, server: &Process, shape: Shape) {
-        let path = if shape.batch > 1 { "events/batch" } else { "events" };
         let head = |organisation| {
+            let path = match shape.batch {
+                _ if shape.as_messages => format!("app/{organisation}/msg?with_content=false"),
+                1 => "events".into(),
+                _ => "events/batch".into(),
+            };
             format!(
                 "POST /api/v1/{path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {}\r\nx-organisation-id: {organisation}\r\n\
                  content-type: application/json\r\ncontent-length: ",

@@ -40,6 +40,7 @@ mod shape;
 mod sink;
 mod soak;
 mod stored;
+mod svix;
 mod throughput;
 mod wire;
 
@@ -96,6 +97,9 @@ const SCENARIOS: &[Scenario] = &[
     ),
     scenario("search", "finding an event among a million, and among 10,000 organisations", |_| {
         search::run()
+    }),
+    scenario("svix", "Svix's API: publishing, and its lists on a million messages", |_| {
+        svix::run()
     }),
     scenario(
         "recover",

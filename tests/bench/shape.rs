@@ -28,6 +28,10 @@ pub struct Shape {
     pub most_outstanding: u64,
     pub idempotency_keys: bool,
     pub ordering_keys: u64,
+    /// With more than 0, each event has one of this many channels, and a tag of its own.
+    pub channels: u64,
+    /// The events are published through Svix's API, one a request.
+    pub as_messages: bool,
     pub deliver_at: Option<Timestamp>,
     /// The events share one ordering key, and the receiver refuses them.
     pub blocked: bool,
@@ -60,6 +64,8 @@ pub const SINGLE: Shape = Shape {
     most_outstanding: u64::MAX,
     idempotency_keys: false,
     ordering_keys: 0,
+    channels: 0,
+    as_messages: false,
     deliver_at: None,
     blocked: false,
     failures: 0,

@@ -74,11 +74,13 @@ fn it_follows_pages_waits_out_429s_and_lists_what_it_could_not_carry_over() {
         Answer::new(200).body(match request.path().split('?').next().unwrap() {
             "/api/v1/event-type" => page(json!([{"name": "a", "description": "", "schemas": {"1": {"type": 5}}}])),
             "/api/v1/app" if request.path().ends_with("iterator=app_1") => page(json!([{"id": "app_2", "name": ""}])),
-            "/api/v1/app" => json!({"data": [{"id": "app_1", "name": "One"}], "iterator": "app_1", "done": false}),
+            "/api/v1/app" => json!({"data": [{"id": "app_1", "name": "n".repeat(300), "metadata": {"k": "v".repeat(600)}}], "iterator": "app_1", "done": false}),
             "/api/v1/app/app_1/endpoint" => page(json!([
                 {"id": "ep_1", "url": url, "rateLimit": 100, "filterTypes": ["a"]},
                 {"id": "ep_2", "url": "nowhere"},
+                {"id": "ep_3", "url": url},
             ])),
+            path if path.ends_with("ep_3/secret") => json!({"key": "whpk_bXktcHVibGljLWtleQ=="}),
             path if path.ends_with("/secret") => json!({"key": "whsec_bXktZmlyc3Qtc2lnbmluZy1zZWNyZXQh"}),
             path if path.ends_with("/headers") => json!({"headers": {}, "sensitive": []}),
             path => json!({"enabled": path.ends_with("ep_1/transformation")}),
@@ -92,6 +94,9 @@ fn it_follows_pages_waits_out_429s_and_lists_what_it_could_not_carry_over() {
         "application app_2: all of it, and its endpoints (name must be",
         "endpoint ep_1: its transformation",
         "endpoint ep_2: all of it (url ",
+        "endpoint ep_3: all of it, since Svix does not show its Ed25519 private key",
+        "application app_1: its name past 255 characters",
+        "application app_1: its metadata (",
     ] {
         assert_has(&printed, line);
     }

@@ -6,9 +6,10 @@ import http from "node:http";
 import { text } from "node:stream/consumers";
 import test from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { messageInRaw, Svix, Webhook } from "svix";
 
-const { HOOKWELL_URL: serverUrl, HOOKWELL_KEY: key } = process.env;
+const { HOOKWELL_URL: serverUrl, HOOKWELL_KEY: key, SVIX_PACKAGE: sdk } = process.env;
+const { messageInRaw, Svix, Webhook } = await import(sdk);
+const [upsert, setHeaders, eventTypes] = sdk === "svix-1" ? ["update", "updateHeaders", "filterTypes"] : ["upsert", "setHeaders", "eventTypes"];
 assert.match(serverUrl, /^http:\/\/127\.0\.0\.1:/);
 const svix = new Svix(key, { serverUrl });
 const since = new Date(Date.now() - 3_600_000);
@@ -56,7 +57,7 @@ test("applications", async (t) => {
   assert.deepEqual(await apps.getOrCreate({ name: "B", uid: app }), created);
   await assert.rejects(apps.create({ name: "B", uid: app }), (error) => error.code === 409 && error.body.code === "conflict");
   await assert.rejects(apps.create({ name: "" }), (error) => error.code === 422 && error.body.detail[0].loc[1] === "name");
-  assert.equal((await apps.update(app, { name: "B", uid: app })).name, "B");
+  assert.equal((await apps[upsert](app, { name: "B", uid: app })).name, "B");
   assert.deepEqual((await apps.patch(app, { metadata: { a: "b" } })).metadata, { a: "b" });
   assert.deepEqual(ids(await apps.list({ limit: 1, order: "descending" })), [created.id]);
   const keyed = () => apps.create({ name: "C" }, { idempotencyKey: "once" });
@@ -67,12 +68,12 @@ test("applications", async (t) => {
 
 test("endpoints", async (t) => {
   const [{ app, url, endpoint, verified }, ends] = [await stage(t), svix.endpoint];
-  const made = await endpoint({ filterTypes: ["a.b"], metadata: { k: "v" } });
+  const made = await endpoint({ [eventTypes]: ["a.b"], metadata: { k: "v" } });
   assert.deepEqual([await ends.get(app, "main"), ...(await ends.list(app)).data], [made, made]);
-  assert.deepEqual((await ends.patch(app, "main", { description: "d" })).filterTypes, ["a.b"]);
-  assert.equal((await ends.update(app, "main", { url, uid: "main" })).filterTypes, null);
+  assert.deepEqual((await ends.patch(app, "main", { description: "d" }))[eventTypes], ["a.b"]);
+  assert.equal((await ends[upsert](app, "main", { url, uid: "main" }))[eventTypes], null);
 
-  await ends.updateHeaders(app, "main", { headers: { a: "1", b: "2", authorization: "3" } });
+  await ends[setHeaders](app, "main", { headers: { a: "1", b: "2", authorization: "3" } });
   await ends.patchHeaders(app, "main", { headers: { c: "4" }, deleteHeaders: ["a"] });
   assert.deepEqual(await ends.getHeaders(app, "main"), { headers: { b: "2", c: "4" }, sensitive: ["authorization"] });
 
@@ -125,7 +126,7 @@ test("attempts", async (t) => {
   assert.equal((await attempts.listAttemptedDestinations(app, sent.id)).data[0].statusText, "fail");
   assert.equal((await attempts.get(app, sent.id, failed.id)).response, "answer");
   await attempts.expungeContent(app, sent.id, failed.id);
-  assert.equal((await attempts.get(app, sent.id, failed.id)).response, "");
+  assert.equal((await attempts.get(app, sent.id, failed.id)).response, "EXPUNGED");
 
   answer.status = 200;
   await svix.endpoint.recover(app, "main", { since });
@@ -142,10 +143,11 @@ test("event types", async () => {
   const made = await types.create({ name: "a.b", description: "d", schemas });
   assert.deepEqual([await types.get("a.b"), made.schemas], [made, schemas]);
   assert.equal((await types.patch("a.b", { deprecated: true })).deprecated, true);
-  await types.update("c", { description: "e" });
+  await types[upsert]("c", { description: "e" });
   await types.delete("c");
   assert.equal((await types.get("c")).archived, true);
   const spec = { openapi: "3.1.0", webhooks: { "pet.new": { post: { description: "p" } } } };
+  assert.equal((await types.importOpenapi({ spec, dryRun: true })).data.toModify[0].name, "pet.new");
   assert.deepEqual((await types.importOpenapi({ spec })).data.modified, ["pet.new"]);
   assert.deepEqual((await types.list()).data.map((one) => one.name), ["a.b", "pet.new"]);
 });

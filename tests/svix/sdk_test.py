@@ -167,7 +167,7 @@ class Operations(unittest.TestCase):
         one = (self.app, sent.id, failed.id)
         self.assertEqual(attempts.get(*one).response, "answer")
         attempts.expunge_content(*one)
-        self.assertEqual(attempts.get(*one).response, "")
+        self.assertEqual(attempts.get(*one).response, "EXPUNGED")
 
         self.receiver.status = 200
         svix.endpoint.recover(*at, models.RecoverIn(since=AN_HOUR_AGO))

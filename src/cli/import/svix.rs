@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::calls::{Source, Target, escaped};
+use super::calls::{Outcome, Source, Target, escaped};
 use crate::cli::client::Failure;
-use crate::model::limits::DESCRIPTION_CHARS;
+use crate::model::limits::{DESCRIPTION_CHARS, NAME_CHARS};
+use crate::model::svix::is_ed25519;
 
 const APPLICATIONS_AT_ONCE: usize = 8;
 
@@ -71,27 +72,30 @@ impl Import {
         listed.context("cannot list Svix's applications")
     }
 
-    fn shorten_description(&self, thing: &str, fields: &mut Value) {
-        let whole = text(&fields["description"]);
-        if let Some((end, _)) = whole.char_indices().nth(DESCRIPTION_CHARS) {
-            fields["description"] = whole[..end].to_owned().into();
-            self.note(thing, &format!("its description past {DESCRIPTION_CHARS} characters"));
+    /// Saves a thing, if need be with shorter texts or without its metadata or schemas. Says whether it was there before.
+    fn put(&self, thing: &str, path: &str, mut fields: Value) -> Outcome<bool> {
+        for (name, most) in [("description", DESCRIPTION_CHARS), ("name", NAME_CHARS)] {
+            let whole = text(&fields[name]);
+            if let Some((end, _)) = whole.char_indices().nth(most) {
+                fields[name] = whole[..end].to_owned().into();
+                self.note(thing, &format!("its {name} past {most} characters"));
+            }
         }
+        let saved = self.target.send(Method::PUT, path, &fields)?;
+        let extra = ["metadata", "schemas"].into_iter().find(|name| !fields[name].is_null());
+        let Some(extra) = extra.filter(|_| saved.is_err()) else { return Ok(saved) };
+        fields[extra] = Value::Null;
+        let without = self.target.send(Method::PUT, path, &fields)?;
+        if without.is_ok() {
+            self.kept(thing, &format!("its {extra}"), saved);
+        }
+        Ok(without)
     }
 
     fn event_type(&self, listed: &Value) -> Result<()> {
-        let (thing, mut fields) = (format!("event type {}", text(&listed["name"])), listed.clone());
+        let thing = format!("event type {}", text(&listed["name"]));
         let path = format!("/event-type/{}", escaped(&listed["name"]));
-        self.shorten_description(&thing, &mut fields);
-        let mut saved = self.target.send(Method::PUT, &path, &fields)?;
-        if saved.is_err() && !fields["schemas"].take().is_null() {
-            let refusal =
-                std::mem::replace(&mut saved, self.target.send(Method::PUT, &path, &fields)?);
-            if saved.is_ok() {
-                self.kept(&thing, "its schemas", refusal);
-            }
-        }
-        if self.kept(&thing, "all of it", saved).is_some() {
+        if self.kept(&thing, "all of it", self.put(&thing, &path, listed.clone())?).is_some() {
             self.event_types.fetch_add(1, Relaxed);
         }
         Ok(())
@@ -117,7 +121,7 @@ impl Import {
             format!("application {}", text(&listed["id"])),
             format!("/app/{}", escaped(&listed["id"])),
         );
-        let saved = self.target.send(Method::PUT, &path, listed)?;
+        let saved = self.put(&thing, &path, listed.clone())?;
         if self.kept(&thing, "all of it, and its endpoints", saved).is_none() {
             return Ok(());
         }
@@ -145,11 +149,14 @@ impl Import {
         };
         let Some(secret) = read("secret")? else { return Ok(()) };
         let Some(headers) = read("headers")? else { return Ok(()) };
+        if is_ed25519(text(&secret["key"])) {
+            self.note(thing, "all of it, since Svix does not show its Ed25519 private key");
+            return Ok(());
+        }
         // Without it the endpoint would get a new secret, which its receiver does not have.
         fields["secret"] =
             secret["key"].as_str().context("Svix gave a secret without a key")?.into();
         fields["headers"] = headers["headers"].clone();
-        self.shorten_description(thing, &mut fields);
         if self.has_transformations.load(Relaxed) {
             match self.source.get(&format!("{path}/transformation"))? {
                 Ok(found) if found["enabled"] == true => self.note(thing, "its transformation"),
@@ -158,7 +165,7 @@ impl Import {
             }
         }
 
-        let saved = self.target.send(Method::PUT, path, &fields)?;
+        let saved = self.put(thing, path, fields.clone())?;
         let Some(existed) = self.kept(thing, "all of it", saved) else { return Ok(()) };
         self.endpoints.fetch_add(1, Relaxed);
         let present = if existed { self.catch_up(thing, path, &fields)? } else { Value::Null };

@@ -21,6 +21,8 @@ pub struct Draft<'a> {
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     pub channels: Option<&'a RawValue>,
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    pub tags: Option<&'a RawValue>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
     pub deliver_at: Option<&'a RawValue>,
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     pub organisation_id: Option<&'a RawValue>,

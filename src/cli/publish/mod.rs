@@ -35,7 +35,7 @@ use crate::model::event::trace::{TRACEPARENT, TRACESTATE};
   ./export-orders | hookwell publish --organisation acme --idempotency-key orders-march"#)]
 pub struct Options {
     /// JSON Lines or a JSON array [default: standard input]
-    #[arg(conflicts_with_all = ["event_type", "data", "ordering_key", "schema_version", "channels", "deliver_at"])]
+    #[arg(conflicts_with_all = ["event_type", "data", "ordering_key", "schema_version", "channels", "tags", "deliver_at"])]
     file: Option<PathBuf>,
     /// Publish one event of this type
     #[arg(long = "type", value_name = "TYPE")]
@@ -52,6 +52,9 @@ pub struct Options {
     /// That event's channels, with commas between
     #[arg(long, value_name = "NAMES", requires = "event_type", value_delimiter = ',')]
     channels: Vec<String>,
+    /// That event's tags, with commas between
+    #[arg(long, value_name = "NAMES", requires = "event_type", value_delimiter = ',')]
+    tags: Vec<String>,
     /// When to deliver that event, such as 2026-08-26T11:04:22Z
     #[arg(long, value_name = "TIME", requires = "event_type")]
     deliver_at: Option<String>,
@@ -96,15 +99,18 @@ pub fn run(options: Options) -> Result<()> {
 
 fn publish_one(event_type: &str, options: &Options, mut upload: Upload) -> Result<()> {
     let key = options.idempotency_key.clone().unwrap_or_else(|| token::generate(""));
-    let channels = Vec::from_iter(options.channels.iter().map(|name| name.trim()));
-    let channels = serde_json::value::to_raw_value(&channels)?;
+    let list = |names: &[String]| {
+        let names = Vec::from_iter(names.iter().map(|name| name.trim()));
+        (!names.is_empty()).then(|| serde_json::value::to_raw_value(&names)).transpose()
+    };
     let body = Draft {
         event_type: Some(&quoted(event_type)),
         data: Some(options.data.as_deref().unwrap_or(&json_text("{}")?)),
         idempotency_key: Some(&quoted(&key)),
         ordering_key: options.ordering_key.as_deref().map(quoted).as_deref(),
         schema_version: options.schema_version.as_deref().map(quoted).as_deref(),
-        channels: (!options.channels.is_empty()).then_some(&*channels),
+        channels: list(&options.channels)?.as_deref(),
+        tags: list(&options.tags)?.as_deref(),
         deliver_at: options.deliver_at.as_deref().map(quoted).as_deref(),
         organisation_id: None,
     }

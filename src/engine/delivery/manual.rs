@@ -12,7 +12,7 @@ use crate::model::access::audit::Entry;
 use crate::model::delivery::State;
 use crate::model::error::{Error, Result};
 use crate::model::event::Content;
-use crate::model::id::{DeliveryId, Key, OrganisationKey};
+use crate::model::id::{DeliveryId, EventId, Key, OrganisationKey};
 use crate::model::limits;
 use crate::model::share::Share;
 use crate::model::subscription::Subscription;
@@ -63,19 +63,20 @@ impl ManualAttempts {
         })
     }
 
+    /// `original` is the delivery that is replayed. With none, the subscription need never have had the event.
     pub fn replay(
         self: &Arc<Self>,
         author: Author,
         tenant: &Tenant,
         subscription: &Subscription,
-        id: DeliveryId,
+        (event, original): (EventId, Option<DeliveryId>),
     ) -> Result<DeliveryId> {
-        let entry = Entry::of_subscription(subscription).about(id);
+        let target = original.map_or_else(|| event.to_string(), |id| id.to_string());
+        let (event, entry) = (event.key, Entry::of_subscription(subscription).about(target));
         let (tenant, recipient) =
             (tenant.clone(), Recipient { subscription: subscription.id.key, ordered: false });
         let budget = self.budget.clone();
         self.attempt_now(subscription, move |tx, additions| {
-            let event = deliveries::get(tx, &tenant, id)?.event_id.key;
             if events::is_erased(tx, event)? {
                 return Err(Error::conflict(
                     "Its event's data has been erased, so it cannot be replayed.",
@@ -91,7 +92,8 @@ impl ManualAttempts {
                 budget.check_space(tx, tenant.key, BYTES_TO_SEND_AGAIN)?;
             }
             let last = queue::generations(tx, event, recipient.subscription)?.pop();
-            let after = last.map(|last| Generation { key: id.key, ..last });
+            let after =
+                last.map(|last| Generation { key: original.map_or(last.key, |id| id.key), ..last });
             additions.send_again(&events::heading(tx, event)?, recipient, after.as_ref())
         })
     }

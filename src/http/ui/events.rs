@@ -79,6 +79,7 @@ pub fn list(ctx: &PageContext) -> Reply {
     let filters = EventQuery {
         search,
         channel: query.given("channel"),
+        tag: query.given("tag"),
         pattern,
         from,
         to,
@@ -134,6 +135,7 @@ pub fn publish(ctx: &PageContext) -> Reply {
         idempotency_key: form.text("idempotencyKey"),
         ordering_key: form.text("orderingKey"),
         channels: form.names("channels"),
+        tags: form.names("tags"),
         deliver_at: or_null(form.instant("deliverAt")),
         ..Default::default()
     };

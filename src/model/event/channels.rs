@@ -11,11 +11,11 @@ pub struct Channels(Vec<String>);
 
 /// A name needs no escape in JSON, and has no comma or space, so that it can be typed in a list.
 pub fn parse_name(name: &str) -> Result<String, String> {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.:/@-".contains(&byte);
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.:/@+#-".contains(&byte);
     if (1..=CHANNEL_CHARS).contains(&name.len()) && name.bytes().all(is_allowed) {
         return Ok(name.into());
     }
-    Err(format!("must be 1 to {CHANNEL_CHARS} of A-Z a-z 0-9 _ . : / @ -"))
+    Err(format!("must be 1 to {CHANNEL_CHARS} of A-Z a-z 0-9 _ . : / @ + # -"))
 }
 
 impl Channels {
@@ -34,6 +34,11 @@ impl Channels {
 
     pub fn shares_one_with(&self, other: &Self) -> bool {
         other.iter().any(|name| self.binary_search(name).is_ok())
+    }
+
+    /// Reads a JSON array quickly, since no name has a quote or an escape.
+    pub fn stored_names(json: Option<&str>) -> impl Iterator<Item = &str> {
+        json.unwrap_or_default().split('"').skip(1).step_by(2)
     }
 
     /// As a JSON array.

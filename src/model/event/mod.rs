@@ -35,7 +35,7 @@ pub struct Content {
     pub deliver_at: Option<Timestamp>,
     /// It belongs to the call and not to the event, so a repeat may have another.
     pub trace: Option<Trace>,
-    /// From the Svix API, to list by. They are named as channels are, and route nothing.
+    /// To find it by. They are named as channels are, and route nothing.
     pub tags: Option<Channels>,
     /// Of a Svix call's client and `Idempotency-Key`. A call that repeats them gets this event, whatever it says.
     pub request_hash: Option<i64>,
@@ -82,13 +82,13 @@ impl Content {
             + self.trace.as_ref().map_or(0, |trace| trace.0.len())
     }
 
-    fn heading(&self) -> (&str, Option<&str>, &str, Option<&Channels>, Option<Timestamp>) {
+    fn heading(&self) -> (&str, Option<&str>, &str, [&Option<Channels>; 2], Option<Timestamp>) {
         let version = self.schema_version.as_deref().unwrap_or(DEFAULT_SCHEMA_VERSION);
         (
             &self.event_type,
             self.ordering_key.as_deref(),
             version,
-            self.channels.as_ref(),
+            [&self.channels, &self.tags],
             self.deliver_at,
         )
     }

@@ -39,6 +39,9 @@ pub struct SubscriptionView {
     /// The names of stored values that could not be read.
     #[serde(skip)]
     pub unreadable: Vec<String>,
+    /// The id that it had at Svix.
+    #[serde(skip)]
+    pub imported_id: Option<String>,
     /// The current key, which signs every signature header.
     pub key_id: SigningKeyId,
     /// The current key's, for the `ed25519` signature. Null without that.
@@ -116,6 +119,11 @@ impl Service {
             auth: subscription.credentials.auth.as_deref().map(Auth::view),
             tls: subscription.credentials.tls.as_deref().map(Tls::view),
             disabled_reason: settings.damage().or_else(|| settings.disabled_reason.clone()),
+            imported_id: subscription
+                .settings
+                .svix
+                .as_ref()
+                .and_then(|endpoint| endpoint.id.clone()),
             unreadable: settings.unreadable.clone(),
             key_id: subscription.keyring.current(self.clock.steady()).id,
             public_key: public_key(subscription, subscription.keyring.current(self.clock.steady())),

@@ -1,12 +1,11 @@
-//! Deliveries and their attempts, by message and by endpoint.
+//! Attempts, by message and by endpoint.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use strum::VariantArray;
 
-use super::endpoints::{endpoint_id, is_endpoint};
+use super::endpoints::endpoint_id;
 use super::listing::{BATCH, Listing, Row, Window};
 use super::messages::{self, MessageFilter};
 use crate::model::access::audit::Entry;
@@ -15,16 +14,11 @@ use crate::model::access::{Actor, Tenant};
 use crate::model::delivery::{Attempt, Delivery, State};
 use crate::model::error::{Error, Result};
 use crate::model::event::Event;
-use crate::model::id::{DeliveryId, DeliveryKey, EventKey, Key, SubscriptionKey};
+use crate::model::id::{DeliveryId, DeliveryKey, EventKey, SubscriptionKey};
 use crate::model::page::TimeRange;
-use crate::model::subscription::Subscription;
-use crate::model::time::{DAY, Timestamp};
 use crate::service::Service;
-use crate::service::metrics::MetricsQuery;
 use crate::store::delivery_keys::{self, Wanted};
-use crate::store::{Db, attempts, deliveries, erasure, health, queue, subscriptions};
-
-const STATS_DAYS: u32 = 28;
+use crate::store::{Db, attempts, deliveries, erasure, subscriptions};
 
 /// The numbers are Svix's.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +31,7 @@ pub enum Status {
 }
 
 impl Status {
-    fn of(state: State) -> Self {
+    pub(super) fn of(state: State) -> Self {
         match state {
             State::Succeeded => Self::Success,
             State::Retry => Self::Sending,
@@ -49,12 +43,6 @@ impl Status {
     pub fn of_attempt(attempt: &Attempt) -> Self {
         if attempt.summary.error.is_none() { Self::Success } else { Self::Fail }
     }
-}
-
-/// Where a message stands with an endpoint.
-pub struct Standing {
-    pub status: Status,
-    pub next_attempt: Option<Timestamp>,
 }
 
 pub struct AttemptFilter {
@@ -75,31 +63,26 @@ pub struct SentAttempt {
     pub message: Arc<Event>,
 }
 
-pub struct EndpointStats {
-    pub success: u64,
-    pub pending: i64,
-    pub sending: i64,
-    pub fail: i64,
-    pub canceled: i64,
-}
-
 /// An attempt's id is made of its delivery's id and its number.
-fn attempt_id(delivery: DeliveryId, number: u32) -> String {
+pub fn attempt_id(delivery: DeliveryId, number: u32) -> String {
     format!("{}_{number}", delivery.to_string().replacen("dlv_", "atmpt_", 1))
 }
 
-fn read_attempt_id(id: &str) -> Option<(DeliveryId, u32)> {
+pub fn read_attempt_id(id: &str) -> Option<(DeliveryId, u32)> {
     let (delivery, number) = id.strip_prefix("atmpt_")?.split_once('_')?;
     Some((format!("dlv_{delivery}").parse().ok()?, number.parse().ok()?))
 }
 
 /// An event's data can hold more than its subscription was sent, so `webhooks:read` is not enough.
-fn shows_data(actor: &Actor, filter: &MessageFilter) -> bool {
+pub(super) fn shows_data(actor: &Actor, filter: &MessageFilter) -> bool {
     filter.with_content && actor.can(Scope::EventsRead)
 }
 
 /// Oldest first.
-fn deliveries_of(db: &Db, event: EventKey) -> Result<Vec<(DeliveryKey, SubscriptionKey)>> {
+pub(super) fn deliveries_of(
+    db: &Db,
+    event: EventKey,
+) -> Result<Vec<(DeliveryKey, SubscriptionKey)>> {
     let mut all: Vec<(DeliveryKey, SubscriptionKey)> = Vec::new();
     loop {
         let after = all.last().map_or(DeliveryKey(0), |last| last.0);
@@ -111,7 +94,7 @@ fn deliveries_of(db: &Db, event: EventKey) -> Result<Vec<(DeliveryKey, Subscript
     }
 }
 
-fn fill_from_endpoint<T>(
+pub(super) fn fill_from_endpoint<T>(
     db: &Db,
     tenant: &Tenant,
     (window, times): (Window, TimeRange),
@@ -132,11 +115,6 @@ fn fill_from_endpoint<T>(
 }
 
 impl Service {
-    fn standing(&self, delivery: Delivery) -> Standing {
-        let status = Status::of(delivery.state);
-        Standing { status, next_attempt: self.delivery_view(delivery).next_attempt_at }
-    }
-
     fn attempt_rows(
         &self,
         db: &Db,
@@ -210,7 +188,7 @@ impl Service {
             subscription: self.endpoint_in(&tenant, endpoint)?.id.key,
             states: &Vec::from_iter(states),
             routine_too: may_succeed,
-            wants_type: &|name: &str| filter.message.wants_type(name),
+            sieve: &filter.message.sieve(),
             oldest_first: window.oldest_first,
         };
         self.store.read(|db| {
@@ -238,64 +216,6 @@ impl Service {
                 found.map_or(Ok(Vec::new()), |delivery| {
                     self.attempt_rows(db, &delivery, filter, with_data)
                 })
-            })
-        })
-    }
-
-    /// Each message once, by its latest delivery.
-    pub fn messages_by_endpoint(
-        &self,
-        actor: &Actor,
-        endpoint: &str,
-        window: Window,
-        (filter, status): (&MessageFilter, Option<Status>),
-    ) -> Result<Listing<(Event, Standing)>> {
-        let tenant = actor.authorise(Scope::WebhooksRead)?;
-        let states = State::VARIANTS.iter().copied().filter(|state| {
-            *state != State::Replayed && status.is_none_or(|wanted| wanted == Status::of(*state))
-        });
-        let wanted = Wanted {
-            subscription: self.endpoint_in(&tenant, endpoint)?.id.key,
-            states: &Vec::from_iter(states),
-            routine_too: true,
-            wants_type: &|name: &str| filter.wants_type(name),
-            oldest_first: window.oldest_first,
-        };
-        self.store.read(|db| {
-            fill_from_endpoint(db, &tenant, (window, filter.times), &wanted, |delivery| {
-                let latest =
-                    queue::generations(db, delivery.event_id.key, wanted.subscription)?.pop();
-                if latest.is_some_and(|latest| latest.key != delivery.id.key) {
-                    return Ok(Vec::new());
-                }
-                let event = filter.read(db, delivery.event_id.key, shows_data(actor, filter))?;
-                Ok(Vec::from_iter(event.map(|event| {
-                    let bytes = event.content.data.len();
-                    Row { place: 0, bytes, value: (event, self.standing(delivery)) }
-                })))
-            })
-        })
-    }
-
-    /// Those that have been deleted are left out.
-    pub fn endpoints_by_message(
-        &self,
-        actor: &Actor,
-        message: &str,
-        window: Window,
-    ) -> Result<Listing<(Arc<Subscription>, Standing)>> {
-        let tenant = actor.authorise(Scope::WebhooksRead)?;
-        self.store.read(|db| {
-            let mut latest = BTreeMap::new();
-            for (key, to) in deliveries_of(db, messages::find(db, &tenant, message)?.id.key)? {
-                latest.insert(to.0, (key, to));
-            }
-            window.fill_from(latest.into_iter().collect(), |(key, to)| {
-                let live = self.tenants.live_subscription(to).ok().filter(|one| is_endpoint(one));
-                let both = live.zip(deliveries::by_key(db, &tenant, key)?);
-                Ok(Vec::from_iter(
-                    both.map(|(to, delivery)| Row::small((to, self.standing(delivery)))),
-                ))
             })
         })
     }
@@ -334,43 +254,6 @@ impl Service {
         self.configure_past_budget(actor, "answer.erase", move |_, change| {
             change.record(Entry::new(tenant.key).about(delivery))?;
             erasure::clear_answer(change, delivery.key, sent.attempt.number)
-        })
-    }
-
-    pub fn resend(&self, actor: &Actor, message: &str, endpoint: &str) -> Result<()> {
-        let tenant = actor.authorise(Scope::WebhooksReplay)?;
-        let to = self.endpoint_in(&tenant, endpoint)?.id.key;
-        let sent = self.store.read(|db| {
-            deliveries::of_event(db, &tenant, messages::find(db, &tenant, message)?.id.key, to)
-        })?;
-        let latest = sent.first().ok_or_else(|| Error::not_found("message for this endpoint"))?;
-        self.replay(actor, &latest.id.to_string()).map(drop)
-    }
-
-    /// `pending` is all that are so now, whatever the times.
-    pub fn endpoint_stats(
-        &self,
-        actor: &Actor,
-        endpoint: &str,
-        times: TimeRange,
-    ) -> Result<EndpointStats> {
-        let id = self.endpoint(actor, Scope::WebhooksRead, endpoint)?.id;
-        let to = times.to.unwrap_or(self.now());
-        let from = times.from.unwrap_or(to - DAY * STATS_DAYS);
-        let (first, last) = (Some(from.to_string()), Some(to.to_string()));
-        let query = MetricsQuery { from: first, to: last, ..MetricsQuery::default() };
-        let metrics = self.subscription_metrics(actor, &id.to_string(), query.into())?;
-        self.store.read(|db| {
-            let keys = delivery_keys::for_times(db, &TimeRange { from: Some(from), ..times })?;
-            let count = |state| delivery_keys::count(db, id.key, state, &keys);
-            let retrying = delivery_keys::count(db, id.key, State::Retry, &(0..=Key::MAX))?;
-            Ok(EndpointStats {
-                success: metrics.summary.succeeded,
-                pending: health::get(db, id.key)?.waiting - retrying,
-                sending: count(State::Retry)?,
-                fail: count(State::Dead)?,
-                canceled: count(State::Cancelled)?,
-            })
         })
     }
 }

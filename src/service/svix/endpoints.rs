@@ -130,7 +130,24 @@ impl Service {
         self.tenants.subscription(&tenant, created.id)
     }
 
+    /// `changes` says what to make of it. It is asked again if another call has changed the endpoint meanwhile.
     pub fn update_endpoint(
+        &self,
+        actor: &Actor,
+        name: &str,
+        changes: impl Fn(&Subscription) -> Result<SubscriptionFields>,
+    ) -> Result<Arc<Subscription>> {
+        let current = || self.endpoint(actor, Scope::WebhooksManage, name);
+        loop {
+            let old = current()?;
+            let outcome = self.update_unchanged(actor, &old, changes(&old)?);
+            if outcome.is_ok() || current()?.revision == old.revision {
+                return outcome;
+            }
+        }
+    }
+
+    fn update_unchanged(
         &self,
         actor: &Actor,
         old: &Subscription,
@@ -144,12 +161,15 @@ impl Service {
         if moves && headers.keys().all(|name| is_readable(old, name)) && !headers.is_empty() {
             fields.custom_headers = headers.into();
         }
-        let owner = tenant.clone();
+        let (owner, revision) = (tenant.clone(), old.revision);
         self.update_subscription_with(
             actor,
             &old.id.to_string(),
             fields.into(),
             move |service, new| {
+                if new.revision != revision {
+                    return Err(Error::conflict("Another call has changed the endpoint."));
+                }
                 if let Some(endpoint) = &mut new.settings.svix {
                     endpoint.readable_headers.extend(given);
                 }

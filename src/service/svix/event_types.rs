@@ -67,7 +67,7 @@ impl Service {
         found.map(|known| self.definition(known)).ok_or_else(|| Error::not_found("event type"))
     }
 
-    fn definition(&self, known: &EventType) -> Definition {
+    pub fn definition(&self, known: &EventType) -> Definition {
         // The catalog keeps no times for a type that was added in another way.
         let mut notes = known.svix.clone().unwrap_or_else(|| {
             let installed =
@@ -91,7 +91,8 @@ impl Service {
         let name = new.name.clone();
         self.define_if(actor, new, move |service| {
             if service.get_event_type(&name).is_ok_and(|old| !old.notes.archived) {
-                return Err(Error::conflict(format!("The event type {name} already exists.")));
+                let taken = Error::conflict(format!("The event type {name} already exists."));
+                return Err(taken.blaming("eventType", "already exists"));
             }
             Ok(())
         })

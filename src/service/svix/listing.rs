@@ -1,9 +1,10 @@
 //! A page of a list that can be walked in either direction.
 
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::id::Key;
 
 /// How many candidates a source gives at once.
@@ -14,8 +15,21 @@ const TIME_TO_LOOK: Duration = Duration::from_millis(30);
 const BYTES_A_PAGE: usize = 4 << 20;
 
 /// A key or a sequence, and a place among the rows that share it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{_0}_{_1}")]
 pub struct Position(pub Key, pub u32);
+
+impl FromStr for Position {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let read = |(key, place): (&str, &str)| {
+            Some(Self(key.parse().ok().filter(|key| *key >= 0)?, place.parse().ok()?))
+        };
+        let wrong = || Error::invalid("iterator", "must come from an earlier page of this list");
+        text.split_once('_').and_then(read).ok_or_else(wrong)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Window {
@@ -46,7 +60,8 @@ impl<T> Row<T> {
 }
 
 impl Window {
-    /// `candidates` gives the next few within a range, in this window's direction. `read` gives one's rows, lowest place first.
+    /// `candidates` gives the next `BATCH` or more within a range, in this window's direction, or all that are left.
+    /// `read` gives one's rows, lowest place first.
     pub(super) fn fill<C, T>(
         &self,
         bounds: RangeInclusive<Key>,
@@ -64,6 +79,7 @@ impl Window {
         while first <= last {
             let batch = candidates(first..=last)?;
             let Some(&(reached, _)) = batch.last() else { break };
+            let is_last = batch.len() < BATCH;
             for (key, candidate) in batch {
                 let mut found = read(candidate)?;
                 found.retain(|row| self.admits(Position(key, row.place)));
@@ -83,7 +99,9 @@ impl Window {
                     return Ok(Listing { rows, more_beyond: Some(Position(key, place)) });
                 }
             }
-            if self.oldest_first {
+            if is_last {
+                break;
+            } else if self.oldest_first {
                 first = reached + 1;
             } else {
                 last = reached - 1;

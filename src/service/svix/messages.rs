@@ -12,7 +12,6 @@ use crate::model::event::channels::Channels;
 use crate::model::event::{Content, Event, Receipt};
 use crate::model::id::{EventId, EventKey};
 use crate::model::input::{Field, Problems};
-use crate::model::limits;
 use crate::model::page::TimeRange;
 use crate::model::subscription::pattern::Pattern;
 use crate::service::Service;
@@ -20,7 +19,7 @@ use crate::service::attempts::TestFields;
 use crate::service::events::read_event;
 use crate::service::publish::{EventFields, Publication, PublishHeaders};
 use crate::store::events::{self, EventFilter};
-use crate::store::{Db, idempotency};
+use crate::store::{Db, Sieve, idempotency};
 
 /// As at Svix, two clients that choose the same key do not meet.
 fn request_hash(actor: &Actor, header: &str) -> i64 {
@@ -38,8 +37,8 @@ pub struct MessageFilter {
 }
 
 impl MessageFilter {
-    pub(super) fn wants_type(&self, name: &str) -> bool {
-        self.event_types.is_empty() || self.event_types.iter().any(|wanted| wanted == name)
+    pub(super) fn sieve(&self) -> Sieve {
+        Sieve::new(&self.event_types, &self.channel, &self.tag)
     }
 
     /// The event if it passes, whatever its time.
@@ -48,7 +47,7 @@ impl MessageFilter {
             wanted.as_ref().is_none_or(|name| names.as_ref().is_some_and(|all| all.contains(name)))
         };
         let heading = read_event(db, key, false)?.filter(|Event { content, .. }| {
-            self.wants_type(&content.event_type)
+            (self.event_types.is_empty() || self.event_types.contains(&content.event_type))
                 && has(&content.channels, &self.channel)
                 && has(&content.tags, &self.tag)
         });
@@ -73,20 +72,18 @@ impl Service {
     pub fn publish_message(
         &self,
         actor: &Actor,
-        (fields, tags): (EventFields, Field<Vec<String>>),
+        fields: EventFields,
         headers: &PublishHeaders,
     ) -> Result<(Publication, Content)> {
         let mut problems = Problems::default();
         if matches!(&fields.idempotency_key, Field::Value(id) if id.contains(' ')) {
             problems.add("eventId", "must have no space");
         }
-        let tags = tags.check(|names| Channels::parse(names, limits::EVENT_TAGS));
-        let tags = problems.optional("tags", tags).flatten();
         let draft = self.draft(actor, fields, &mut problems)?;
         let mut draft = problems.finish_with(draft)?;
 
         let content = &mut draft.content;
-        (content.tags, content.trace) = (tags, headers.trace.clone());
+        content.trace.clone_from(&headers.trace);
         content.request_hash = headers.idempotency_key.as_ref().map(|key| request_hash(actor, key));
         let data = std::mem::take(&mut content.data);
         let echo = content.clone();
@@ -148,24 +145,14 @@ impl Service {
         filter: &MessageFilter,
     ) -> Result<Listing<Event>> {
         let tenant = actor.authorise(Scope::EventsRead)?;
-        let every = ["*".to_owned()];
-        let names =
-            if filter.event_types.is_empty() { &every[..] } else { &filter.event_types[..] };
-        let patterns = Vec::from_iter(names.iter().filter_map(|name| name.parse::<Pattern>().ok()));
+        let (every, sieve) = ("*".parse::<Pattern>().map_err(Error::internal)?, filter.sieve());
+        let pattern = filter.event_types.is_empty().then_some(&every);
         let (times, oldest_first) = (filter.times, window.oldest_first);
         self.store.read(|db| {
             let candidates = |sequences: RangeInclusive<i64>| {
-                let mut found = Vec::new();
-                for pattern in &patterns {
-                    let (sequences, pattern) = (sequences.clone(), Some(pattern));
-                    let filter = EventFilter { sequences, times, pattern, oldest_first };
-                    let some = events::list(db, tenant.key, &filter, BATCH)?;
-                    found.extend(some.iter().map(|one| (one.sequence, one.key)));
-                }
-                found.sort_unstable_by_key(|&(at, _)| if oldest_first { at } else { -at });
-                found.dedup();
-                found.truncate(BATCH);
-                Ok(found)
+                let filter = EventFilter { sequences, times, pattern, oldest_first };
+                let found = events::candidates(db, tenant.key, (&filter, &sieve), BATCH)?;
+                Ok(found.iter().map(|one| (one.sequence, one.key)).collect())
             };
             window.fill(events::sequences_for(db, &tenant, &times)?, candidates, |key| {
                 let event = filter.read(db, key, filter.with_content)?;

@@ -6,3 +6,4 @@ pub mod endpoints;
 pub mod event_types;
 pub mod listing;
 pub mod messages;
+pub mod standings;

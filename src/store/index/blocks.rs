@@ -4,6 +4,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use rustc_hash::FxHashMap;
 
+use super::marks::{self, Mark, Marked};
 use super::tail::Entry;
 use crate::model::error::Result;
 use crate::model::id::Key;
@@ -14,7 +15,13 @@ use crate::store::sqlite::tx::Tx;
 pub const ENTRIES_A_BLOCK: usize = 320;
 
 /// `types` names the types that the entries give by number.
-pub fn insert(tx: &Tx, owner: Key, entries: &[Entry], types: &[impl AsRef<str>]) -> Result<()> {
+pub fn insert(
+    tx: &Tx,
+    owner: Key,
+    entries: &[Entry],
+    marked: &[Marked],
+    types: &[impl AsRef<str>],
+) -> Result<()> {
     let (mut names, mut numbers) = (Vec::new(), FxHashMap::default());
     let renumbered = entries.iter().map(|entry| {
         let event_type = *numbers.entry(entry.event_type).or_insert_with(|| {
@@ -24,25 +31,26 @@ pub fn insert(tx: &Tx, owner: Key, entries: &[Entry], types: &[impl AsRef<str>])
         Entry { event_type, ..*entry }
     });
     let (bytes, first, last) = (encode(renumbered), entries[0], entries[entries.len() - 1]);
-    let sql = "INSERT INTO index_blocks (key, owner, first_position, last_position, types, entries)
-               VALUES (?, ?, ?, ?, ?, ?)";
+    let sql = "INSERT INTO index_blocks (key, owner, first_position, last_position, types, marks, entries)
+               VALUES (?, ?, ?, ?, ?, ?, ?)";
+    let marks = encode_marks(entries, marked.iter().copied());
     tx.execute(
         sql,
-        (tx.new_key::<Key>(), owner, first.position, last.position, names.join(" "), bytes),
+        (tx.new_key::<Key>(), owner, first.position, last.position, names.join(" "), marks, bytes),
     )?;
     Ok(())
 }
 
 /// Leaves only these of its entries in a block, which goes if there are none.
-pub fn keep_only(tx: &Tx, block: Key, entries: &[Entry]) -> Result<()> {
-    match entries {
-        [] => tx.execute("DELETE FROM index_blocks WHERE key = ?", [block]),
-        _ => tx.execute(
-            "UPDATE index_blocks SET entries = ? WHERE key = ?",
-            (encode(entries.iter().copied()), block),
-        ),
+pub fn keep_only(tx: &Tx, block: Key, left: &[Entry]) -> Result<()> {
+    if left.is_empty() {
+        return tx.execute("DELETE FROM index_blocks WHERE key = ?", [block]).map(drop);
     }
-    .map(drop)
+    let (all, old_marks) = (entries(tx, block)?, stored_marks(tx, block)?);
+    let marked = marks::decode(&old_marks)
+        .filter_map(|(place, mark)| Some((all.get(place as usize)?.position, mark)));
+    let sql = "UPDATE index_blocks SET marks = ?, entries = ? WHERE key = ?";
+    tx.execute(sql, (encode_marks(left, marked), encode(left.iter().copied()), block)).map(drop)
 }
 
 pub fn last_position(db: &Db, owner: Key) -> Result<i64> {
@@ -92,6 +100,28 @@ pub fn entries(db: &Db, block: Key) -> Result<Vec<Entry>> {
         },
     );
     Ok(entries.collect())
+}
+
+/// Those that have every wanted mark.
+pub fn entries_bearing(db: &Db, block: Key, wanted: &[Mark]) -> Result<Vec<Entry>> {
+    let stored = stored_marks(db, block)?;
+    let found = Vec::from_iter(marks::decode(&stored).filter(|(_, mark)| wanted.contains(mark)));
+    let places = Vec::from_iter(marks::bearing(&found, wanted));
+    let all = if places.is_empty() { Vec::new() } else { entries(db, block)? };
+    Ok(places.into_iter().filter_map(|place| all.get(place as usize).copied()).collect())
+}
+
+fn stored_marks(db: &Db, block: Key) -> Result<Vec<u8>> {
+    Ok(db.value("SELECT marks FROM index_blocks WHERE key = ?", [block])?.unwrap_or_default())
+}
+
+/// Leaves out the marks of other entries.
+fn encode_marks(entries: &[Entry], marked: impl Iterator<Item = Marked>) -> Vec<u8> {
+    let placed = marked.filter_map(|(position, mark)| {
+        let place = entries.binary_search_by_key(&position, |entry| entry.position).ok()?;
+        Some((place as i64, mark))
+    });
+    placed.flat_map(marks::encode).collect()
 }
 
 fn encode(entries: impl Iterator<Item = Entry>) -> Vec<u8> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::blocks::{self, ENTRIES_A_BLOCK};
+use super::marks::{self, Mark};
 use super::tail::{Entries, Segment};
 use crate::model::error::Result;
 use crate::model::event::{hash_call, hash_idempotency_key};
@@ -52,13 +53,18 @@ impl Cursor {
 pub fn rebuild(db: &Db) -> Result<Segment> {
     let (after, seed) = (install::indexed_through(db)?, install::hash_seed(db)?);
     let (mut entries, mut types) = (Entries::default(), FxHashMap::<Key, u32>::default());
+    let mut marked = FxHashMap::<Key, Vec<Mark>>::default();
     let events =
-        "SELECT key, organisation, sequence, type, idempotency_key, request_hash FROM events
+        "SELECT key, organisation, sequence, type, idempotency_key, request_hash, channels, tags FROM events
          WHERE key >= ? AND routine ORDER BY key";
     db.scan(events, after, |key, row| {
         let organisation: OrganisationKey = row.get(1)?;
-        entries.add(organisation.0, row.get(2)?, key, &row.get::<_, String>(3)?);
+        let marks = marks::of_stored(row.get(6)?, row.get(7)?);
+        entries.add(organisation.0, row.get(2)?, key, &row.get::<_, String>(3)?, &marks);
         types.insert(key, entries.last_type());
+        if !marks.is_empty() {
+            marked.insert(key, marks);
+        }
         if let Some(text) = row.get::<_, Option<String>>(4)? {
             entries.add_hash(hash_idempotency_key(seed, organisation, &text), key);
         }
@@ -72,20 +78,25 @@ pub fn rebuild(db: &Db) -> Result<Segment> {
         after,
         |key, row| {
             let event: Key = row.get(2)?;
-            let event_type = match types.get(&event) {
-                Some(number) => entries.types[*number as usize].clone(),
+            let (event_type, marks) = match types.get(&event) {
+                Some(number) => (
+                    entries.types[*number as usize].clone(),
+                    marked.get(&event).cloned().unwrap_or_default(),
+                ),
                 // Even if its event is damaged, the delivery must be found, to be given up.
-                None => db
-                    .sound(db.value::<String>("SELECT type FROM events WHERE key = ?", [event]))?
-                    .flatten()
-                    .unwrap_or_default()
-                    .into(),
+                None => db.sound(type_and_marks(db, event))?.flatten().unwrap_or_default(),
             };
-            entries.add(row.get(1)?, key, key, &super::label(&event_type, row.get(3)?));
+            entries.add(row.get(1)?, key, key, &super::label(&event_type, row.get(3)?), &marks);
             stop_if(false)
         },
     )?;
     Ok(Segment { after, entries: entries.into(), ..Segment::default() })
+}
+
+fn type_and_marks(db: &Db, event: Key) -> Result<Option<(Arc<str>, Vec<Mark>)>> {
+    db.one("SELECT type, channels, tags FROM events WHERE key = ?", [event], |row| {
+        Ok((row.get::<_, String>(0)?.into(), marks::of_stored(row.get(1)?, row.get(2)?)))
+    })
 }
 
 /// Seals the only segment if it is full, or older than `longest`. `last_key` is the last that was given out.
@@ -119,10 +130,11 @@ fn piece(tx: &Tx, entries: &Entries, cursor: &mut Cursor) -> Result<Progress> {
         // An earlier run may have written some of them.
         let left = entries.within(owner, &(blocks::last_position(tx, owner)? + 1..=i64::MAX));
         let block = &left[..left.len().min(ENTRIES_A_BLOCK)];
+        let marks = entries.marks_of(owner, block);
         // An owner may have been erased meanwhile.
         let exists = "SELECT 1 FROM sequences WHERE organisation = ?1 UNION ALL SELECT 1 FROM health WHERE subscription = ?1";
         if !block.is_empty() && tx.value(exists, [owner])?.unwrap_or(false) {
-            blocks::insert(tx, owner, block, &entries.types)?;
+            blocks::insert(tx, owner, block, marks, &entries.types)?;
         }
         if block.len() == left.len() {
             cursor.owner = owner + 1;
@@ -131,7 +143,7 @@ fn piece(tx: &Tx, entries: &Entries, cursor: &mut Cursor) -> Result<Progress> {
                 organisations::note_sequence(tx, owner.into(), last.position)?;
             }
         }
-        cursor.written += block.len();
+        cursor.written += block.len() + marks.len();
         return Ok(Progress::More);
     }
     let mut hashes = cursor.hashes(entries);

@@ -2,11 +2,12 @@
 //!
 //! An index that every commit kept up would cost a page for each tenant and each key in that
 //! commit. So new entries stay in the [`tail`], and are written out later in sorted bulk. This file
-//! is the one place where the two are joined. Entries never change, and outlive their rows until
-//! they are swept, so the row has the last word.
+//! is the one place where the two are joined. Entries outlive their rows until they are swept,
+//! so the row has the last word.
 
 pub(super) mod blocks;
 pub(super) mod catch_up;
+pub(super) mod marks;
 pub mod sweep;
 pub(super) mod tail;
 
@@ -15,16 +16,18 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use rusqlite::Row;
 
+use self::marks::Mark;
 use self::tail::{Entry, Segment};
 use super::sqlite::db::{Db, stop_if};
 use super::sqlite::tx::Tx;
 use crate::model::error::Result;
-use crate::model::id::{EventKey, Key};
+use crate::model::event::Content;
+use crate::model::id::{DeliveryKey, EventKey, Key, SubscriptionKey};
 
 /// Entries are copied out of the tail this many at a time, so that the writer never waits long for its lock.
 const ENTRIES_A_COPY: usize = 256;
 
-/// Stands before the type of a delivery that was not routine when its entry was made, and so never will be. No type has it.
+/// Stands before the type of a delivery that is known not to be routine, and so never will be. No type has it.
 const NOT_ROUTINE: char = '~';
 
 /// What a delivery's entry gives as its type. It lets a search for routine ones pass over a million others without reading their rows.
@@ -44,6 +47,8 @@ pub(super) struct Walk<'a> {
     pub positions: RangeInclusive<i64>,
     pub oldest_first: bool,
     pub wants_type: &'a dyn Fn(&str) -> bool,
+    /// An entry must have them all.
+    pub marks: &'a [Mark],
     /// Passes over the entries whose rows are known not to be routine.
     pub seeks_routine: bool,
 }
@@ -57,6 +62,7 @@ impl Walk<'_> {
             positions,
             oldest_first,
             wants_type: &|_| true,
+            marks: &[],
             seeks_routine: false,
         }
     }
@@ -138,11 +144,12 @@ impl Walk<'_> {
             if !types.split(' ').any(|label| self.wants(label)) {
                 return stop_if(false);
             }
-            let (is_wanted, entries): (Vec<bool>, _) = (
-                types.split(' ').map(|label| self.wants(label)).collect(),
-                blocks::entries(db, block)?,
-            );
-            let entries = self.in_order(tail::within(&entries, positions));
+            let entries = match self.marks {
+                [] => blocks::entries(db, block)?,
+                wanted => blocks::entries_bearing(db, block, wanted)?,
+            };
+            let is_wanted = Vec::from_iter(types.split(' ').map(|label| self.wants(label)));
+            let entries = self.in_order(tail::within(&entries, positions).iter().copied());
             visit_all(
                 entries.filter(|entry| is_wanted.get(entry.event_type as usize) == Some(&true)),
                 visit,
@@ -155,10 +162,18 @@ impl Walk<'_> {
         loop {
             let copy: Vec<Entry> = {
                 let entries = segment.entries.read();
-                let left = self.in_order(entries.within(self.owner, &(first..=last)));
-                let wanted =
-                    left.filter(|entry| self.wants(&entries.types[entry.event_type as usize]));
-                wanted.take(ENTRIES_A_COPY).collect()
+                let left = entries.within(self.owner, &(first..=last));
+                let is_wanted =
+                    |entry: &&Entry| self.wants(&entries.types[entry.event_type as usize]);
+                if self.marks.is_empty() {
+                    let all = self.in_order(left.iter());
+                    all.filter(is_wanted).take(ENTRIES_A_COPY).copied().collect()
+                } else {
+                    let positions = marks::bearing(entries.marks_of(self.owner, left), self.marks);
+                    let marked =
+                        self.in_order(positions).flat_map(|at| tail::within(left, &(at..=at)));
+                    marked.filter(is_wanted).take(ENTRIES_A_COPY).copied().collect()
+                }
             };
             let flow = visit_all(copy.iter().copied(), visit)?;
             match copy.get(ENTRIES_A_COPY - 1).filter(|_| flow.is_continue()) {
@@ -169,10 +184,9 @@ impl Walk<'_> {
         }
     }
 
-    fn in_order<'e>(&self, entries: &'e [Entry]) -> impl Iterator<Item = Entry> + 'e {
+    fn in_order<I: DoubleEndedIterator>(&self, mut all: I) -> impl Iterator<Item = I::Item> {
         let oldest_first = self.oldest_first;
-        (0..entries.len())
-            .map(move |at| entries[if oldest_first { at } else { entries.len() - 1 - at }])
+        std::iter::from_fn(move || if oldest_first { all.next() } else { all.next_back() })
     }
 }
 
@@ -190,9 +204,21 @@ pub(super) fn add(
     owner: impl Into<Key>,
     position: i64,
     key: impl Into<Key>,
-    event_type: &str,
+    (event, is_routine): (&Content, bool),
 ) {
-    tx.newest_segment().entries.write().add(owner.into(), position, key.into(), event_type);
+    let (label, marks) = (label(&event.event_type, is_routine), marks::of(event));
+    tx.newest_segment().entries.write().add(owner.into(), position, key.into(), &label, &marks);
+}
+
+/// Changes the entry of a delivery that is not routine after this write, unless that entry has been written out.
+pub(super) fn note_not_routine(tx: &Tx, subscription: SubscriptionKey, delivery: DeliveryKey) {
+    let tail = tx.hold_tail();
+    tx.after_commit(move || {
+        let segments = tail.iter().flat_map(|oldest| oldest.chain());
+        if let Some(own) = segments.filter(|segment| segment.after < delivery.0).last() {
+            own.entries.write().note_not_routine(subscription.0, delivery.0);
+        }
+    });
 }
 
 pub(super) fn add_hash(tx: &Tx, hash: i64, event: EventKey) {

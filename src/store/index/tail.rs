@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::marks::{Mark, Marked};
 use crate::model::id::Key;
 
 /// An event's position is its sequence, and a delivery's is its key. Both rise with the key.
@@ -38,6 +39,8 @@ pub struct Segment {
 pub struct Entries {
     /// By organisation for events, and by subscription for deliveries. No two tables share a key.
     pub by_owner: BTreeMap<Key, Vec<Entry>>,
+    /// By owner too, in the order of the entries.
+    marks: HashMap<Key, Vec<Marked>>,
     /// Hashes of idempotency keys, with their events.
     pub hashes: BTreeSet<(i64, Key)>,
     pub types: Vec<Arc<str>>,
@@ -70,21 +73,33 @@ impl Segment {
 }
 
 impl Entries {
-    pub fn add(&mut self, owner: Key, position: i64, key: Key, event_type: &str) {
-        if self.types.get(self.last_type as usize).is_none_or(|last| **last != *event_type) {
-            self.last_type = self.type_numbers.get(event_type).copied().unwrap_or_else(|| {
-                let (name, number) = (Arc::<str>::from(event_type), self.types.len() as u32);
+    pub fn add(&mut self, owner: Key, position: i64, key: Key, label: &str, marks: &[Mark]) {
+        let event_type = self.number_of(label);
+        self.by_owner.entry(owner).or_default().push(Entry { position, key, event_type });
+        if !marks.is_empty() {
+            self.marks.entry(owner).or_default().extend(marks.iter().map(|mark| (position, *mark)));
+        }
+        (self.count, self.highest_key) = (self.count + 1 + marks.len(), self.highest_key.max(key));
+    }
+
+    fn number_of(&mut self, label: &str) -> u32 {
+        if self.types.get(self.last_type as usize).is_none_or(|last| **last != *label) {
+            self.last_type = self.type_numbers.get(label).copied().unwrap_or_else(|| {
+                let (name, number) = (Arc::<str>::from(label), self.types.len() as u32);
                 self.types.push(name.clone());
                 self.type_numbers.insert(name, number);
                 number
             });
         }
-        self.by_owner.entry(owner).or_default().push(Entry {
-            position,
-            key,
-            event_type: self.last_type,
-        });
-        (self.count, self.highest_key) = (self.count + 1, self.highest_key.max(key));
+        self.last_type
+    }
+
+    pub fn note_not_routine(&mut self, owner: Key, delivery: Key) {
+        let Some(list) = self.by_owner.get(&owner) else { return };
+        let Ok(place) = list.binary_search_by_key(&delivery, |entry| entry.key) else { return };
+        let old = self.types[list[place].event_type as usize].clone();
+        let number = self.number_of(&super::label(super::read_label(&old).0, false));
+        self.by_owner.entry(owner).or_default()[place].event_type = number;
     }
 
     pub fn last_type(&self) -> u32 {
@@ -100,6 +115,17 @@ impl Entries {
         within(self.by_owner.get(&owner).map_or(&[], Vec::as_slice), positions)
     }
 
+    /// Those of a run of the owner's entries.
+    pub fn marks_of(&self, owner: Key, run: &[Entry]) -> &[Marked] {
+        let (Some(all), Some(first), Some(last)) =
+            (self.marks.get(&owner), run.first(), run.last())
+        else {
+            return &[];
+        };
+        let all = &all[all.partition_point(|(position, _)| *position < first.position)..];
+        &all[..all.partition_point(|(position, _)| *position <= last.position)]
+    }
+
     /// Takes back the entries of writes that were undone.
     pub fn discard_after(&mut self, key: Key) {
         if self.highest_key > key {
@@ -108,6 +134,11 @@ impl Entries {
                 .for_each(|list| list.truncate(list.partition_point(|entry| entry.key <= key)));
             self.hashes.retain(|(_, event)| *event <= key);
             self.count = self.hashes.len() + self.by_owner.values().map(Vec::len).sum::<usize>();
+            for (owner, marks) in &mut self.marks {
+                let last = self.by_owner[owner].last().map_or(0, |entry| entry.position);
+                marks.truncate(marks.partition_point(|(position, _)| *position <= last));
+                self.count += marks.len();
+            }
             let newest = self.by_owner.values().filter_map(|list| list.last());
             self.highest_key = newest.map(|entry| entry.key).max().unwrap_or(0);
         }

@@ -10,6 +10,8 @@ CREATE TABLE index_blocks (
     last_position  INTEGER NOT NULL,
     -- The event types in it, with spaces between.
     types          TEXT NOT NULL,
+    -- Four bytes for each channel and tag of each entry's event: a hash of the name, and the entry's place in the block.
+    marks          BLOB NOT NULL,
     -- For each entry, varints: the rise in position, the rise in key, and the number of its type.
     entries        BLOB NOT NULL
 ) STRICT;

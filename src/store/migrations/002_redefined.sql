@@ -93,8 +93,9 @@ CREATE TABLE events (
     deliver_at      INTEGER,
     -- The publisher's `traceparent` and `tracestate`, with a space between.
     trace           TEXT,
-    -- From the Svix API: a JSON array of names, and a hash of the call's client and Idempotency-Key.
+    -- A JSON array of names.
     tags            TEXT,
+    -- From the Svix API: a hash of the call's client and Idempotency-Key.
     request_hash    INTEGER,
     data_bytes      INTEGER,
     -- Of all that a request's body is made from.

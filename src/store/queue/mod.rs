@@ -63,7 +63,7 @@ pub fn insert(tx: &Tx, new: &NewDelivery) -> Result<DeliveryId> {
         ],
     )?;
     usage::charge_delivery(tx, new.event, id.key);
-    index::add(tx, new.subscription, id.key.0, id.key, &index::label(event_type, is_routine));
+    index::add(tx, new.subscription, id.key.0, id.key, (&new.event.content, is_routine));
     if let Some(group) = new.group {
         ordering::join(tx, new.subscription, group, new.event.id.key, id.key)?;
     }

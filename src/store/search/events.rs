@@ -8,13 +8,14 @@ use rusqlite::types::ValueRef;
 use crate::model::access::Tenant;
 use crate::model::access::reach::Reach;
 use crate::model::error::Result;
+use crate::model::event::channels::Channels;
 use crate::model::event::hash_idempotency_key;
 use crate::model::id::{EventKey, OrganisationKey};
 use crate::model::page::TimeRange;
 use crate::model::search::{Folded, Terms};
 use crate::model::subscription::pattern::Pattern;
 use crate::model::time::Timestamp;
-use crate::store::index::{self, Walk};
+use crate::store::index::{self, Walk, marks};
 use crate::store::packing::Unpacker;
 use crate::store::sqlite::db::stop_if;
 use crate::store::sqlite::install;
@@ -37,6 +38,7 @@ pub struct Wanted {
     pub idempotency_key: Option<String>,
     pub ordering_key: Option<String>,
     pub channel: Option<String>,
+    pub tag: Option<String>,
     /// In the data or either key.
     pub terms: Option<Terms>,
     pub terms_in_type: bool,
@@ -50,6 +52,7 @@ impl Wanted {
             || self.idempotency_key.is_some()
             || self.ordering_key.is_some()
             || self.channel.is_some()
+            || self.tag.is_some()
     }
 
     fn takes_type(&self, name: &str) -> bool {
@@ -106,14 +109,18 @@ pub fn candidates(
     }
     let mut found = Vec::with_capacity(count);
     let wants_type = &|name: &str| wanted.takes_type(name);
-    let walk =
-        Walk { wants_type, ..Walk::new(organisation, positions.clone(), wanted.oldest_first) };
+    let marks = &marks::wanted(&wanted.channel, &wanted.tag);
+    let walk = Walk {
+        wants_type,
+        marks,
+        ..Walk::new(organisation, positions.clone(), wanted.oldest_first)
+    };
     let _ = walk.entries(db, |entry| {
         found.push(Candidate { key: entry.key.into(), position: entry.position });
         stop_if(found.len() == count)
     })?;
-    // They come before all routine events.
-    if wanted.oldest_first || found.len() < count {
+    // They come before all routine events, and have no channels or tags.
+    if marks.is_empty() && (wanted.oldest_first || found.len() < count) {
         let sql = if wanted.oldest_first { of_format_1!("ASC") } else { of_format_1!("DESC") };
         found.extend(db.all(sql, (organisation, first, last, count as i64), read_candidate)?);
         wanted.sort(&mut found);
@@ -213,7 +220,7 @@ impl<'a> Scanner<'a> {
             ($order:literal) => {
                 concat!(
                     "SELECT key, organisation, sequence, created_at, type, idempotency_key, ordering_key,
-                         CASE WHEN ?2 AND organisation = coalesce(?3, organisation) THEN coalesce(packed, data) END, channels
+                         CASE WHEN ?2 AND organisation = coalesce(?3, organisation) THEN coalesce(packed, data) END, channels, tags
                      FROM events WHERE ",
                     $order
                 )
@@ -273,11 +280,12 @@ impl<'a> Scanner<'a> {
         {
             return Ok(false);
         }
-        // No name has a quote or an escape.
-        if let Some(channel) = &wanted.channel
-            && !text(8)?.unwrap_or_default().split('"').any(|name| name == channel)
-        {
-            return Ok(false);
+        for (name, column) in [(&wanted.channel, 8), (&wanted.tag, 9)] {
+            if let Some(name) = name
+                && !Channels::stored_names(text(column)?).any(|own| own == name)
+            {
+                return Ok(false);
+            }
         }
         if let Some(terms) = &wanted.terms {
             let data = match row.get_ref(7)? {

@@ -78,6 +78,11 @@ impl<'c> Db<'c> {
         self.oldest_segment.iter().flat_map(|oldest| oldest.chain())
     }
 
+    /// The start of the tail, for after this read or write.
+    pub(in crate::store) fn hold_tail(&self) -> Option<Arc<Segment>> {
+        self.oldest_segment.clone()
+    }
+
     pub(in crate::store) fn damaged(&self, cause: impl Display) -> Error {
         self.memory.inspect(|memory| memory.damage.note(&cause));
         self.met_damage.set(true);

@@ -127,6 +127,7 @@ fn a_portal_link_is_for_its_application_and_can_be_ended() {
     app.bearer(&token).post("/auth/logout", "").no_content();
     assert_ne!(app.anonymous().send("POST", &unused, "").status, 303);
     refused(app.bearer(&token).post("/auth/logout", ""), 401, "authentication_failed");
+    app.post("/auth/dashboard-access/acme", "").ok().text("url");
     app.post("/auth/app/acme/expire-all", "{}").no_content();
     assert_ne!(visitor.send("GET", &page, "").status, 200);
 }
@@ -137,7 +138,7 @@ fn an_operation_that_is_not_served_says_so() {
     refused(app.get("/background-task"), 501, "not_implemented");
     refused(app.get(&format!("{APP}/integration")), 501, "not_implemented");
     refused(app.post(&format!("{APP}/msg/expunge-all-contents"), ""), 501, "not_implemented");
-    app.anonymous().get("/health/").no_content();
+    app.anonymous().get("/health/").ok().has(json!({"database": {"status": "ok"}}));
     app.get("/applications").error(404);
 }
 

@@ -40,6 +40,10 @@ fn attempts_and_standings_follow_a_message_from_failure_to_success() {
         all(&app, &format!("{APP}/attempt/msg/bad?limit=2&endpoint_id=main")),
         attempts[..3]
     );
+    for of_old_sdks in ["msg/bad/attempt", "msg/bad/endpoint/main/attempt"] {
+        assert_eq!(all(&app, &format!("{APP}/{of_old_sdks}")), attempts[..3]);
+    }
+    assert_eq!(by_endpoint("with_content=false")[1]["response"], "{}");
     let page = app.get(&format!("{APP}/attempt/endpoint/main?limit=3")).ok();
     let back =
         app.get(&format!("{APP}/attempt/endpoint/main?iterator=-{}", page.text("iterator"))).ok();
@@ -54,7 +58,7 @@ fn attempts_and_standings_follow_a_message_from_failure_to_success() {
     app.pass(MINUTE);
     assert_eq!(
         [2, 1].map(|number| app.get(&one(number)).ok()["response"].take()),
-        ["", "out of order"]
+        ["EXPUNGED", "out of order"]
     );
     app.stop();
     app.check().unwrap();
@@ -76,4 +80,32 @@ fn missing_messages_are_replayed_and_an_example_can_be_read() {
     assert_eq!(receiver.last().json(), json!({"n": 1}));
     assert_eq!(app.get(&format!("{APP}/msg/{}", example.id())).ok(), example);
     assert_eq!(all(&app, &format!("{APP}/attempt/msg/{}", example.id())).len(), 1);
+}
+
+#[test]
+fn a_message_is_resent_to_an_endpoint_that_never_had_it() {
+    let (mut app, acme) = with_application();
+    let early = send(&app, json!({"eventId": "early", "payload": {"n": 1}})).accepted();
+    send(&app, json!({"eventId": "late", "deliverAt": app.now() + HOUR})).accepted();
+    let (receiver, path) = endpoint(&app, json!({"uid": "main", "eventTypes": ["other"]}));
+    let resend = |caller: &Caller, message: &str| {
+        caller.post(&format!("{APP}/msg/{message}/endpoint/main/resend"), "")
+    };
+    let without_events = app.within(acme.id()).client(&["webhooks:replay"]);
+    refused(resend(&without_events, "early"), 403, "insufficient_access");
+    refused(resend(&app, "late"), 409, "conflict");
+    app.patch(&path, json!({"disabled": true})).ok();
+    resend(&app, "early").accepted();
+    assert_eq!(receiver.count(), 0);
+
+    app.patch(&path, json!({"disabled": false})).ok();
+    resend(&app, "early").accepted();
+    resend(&without_events, "early").accepted();
+    assert_eq!(receiver.bodies(), [json!({"n": 1}), json!({"n": 1})]);
+    assert_eq!(receiver.last().header("svix-id"), early.id());
+    app.delete(&format!("{APP}/msg/early/content")).no_content();
+    refused(resend(&app, "early"), 400, "missing_payload");
+    app.settle();
+    app.stop();
+    app.check().unwrap();
 }

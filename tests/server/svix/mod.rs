@@ -2,6 +2,7 @@
 
 mod access;
 mod attempts;
+mod lists;
 mod messages;
 mod resources;
 

@@ -115,7 +115,7 @@ fn an_event_type_is_archived_out_of_the_catalog() {
         json!({"2": {"type": "object"}, "10": {"type": "object", "examples": [{"n": 1}]}});
     let fields = json!({"name": "document.created", "description": "d", "schemas": schemas, "featureFlags": ["f"], "deprecated": true});
     app.post("/event-type", &fields).created();
-    refused(app.post("/event-type", &fields), 409, "conflict");
+    refused(app.post("/event-type", &fields), 409, "event_type_exists");
     invalid(app.post("/event-type", json!({"name": "a b", "description": ""})), "name");
     app.restart();
     let listed = || {
@@ -160,4 +160,87 @@ fn a_pull_subscription_is_no_endpoint() {
         assert!(all(&app, &format!("{APP}/{list}")).is_empty(), "{list}");
     }
     refused(app.delete(&format!("{APP}/endpoint/pulled")), 404, "not_found");
+}
+
+#[test]
+fn simultaneous_changes_of_headers_are_all_kept() {
+    let (app, _) = with_application();
+    let (_receiver, path) = endpoint(&app, json!({"headers": {"Gone": "1"}}));
+    let (caller, path) = (&app.within("default"), &format!("{path}/headers"));
+    std::thread::scope(|scope| {
+        for thread in 0..4 {
+            scope.spawn(move || {
+                for n in 0..5 {
+                    let headers = json!({format!("H{thread}{n}"): "v", "Gone": null});
+                    caller.patch(path, json!({"headers": headers})).no_content();
+                }
+            });
+        }
+    });
+    assert_eq!(app.get(path).ok()["headers"].as_object().unwrap().len(), 20);
+}
+
+#[test]
+fn credentials_in_a_url_become_basic_authentication() {
+    let (app, _) = with_application();
+    let (receiver, path) = endpoint(&app, json!({}));
+    let url = receiver.url().replace("//", "//user:p%40ss@");
+    app.patch(&path, json!({"url": url})).ok().has(json!({"url": receiver.url()}));
+    app.put(&path, app.get(&path).ok()).ok();
+    send(&app, json!({})).accepted();
+    assert_eq!(receiver.next_request().header("authorization"), "Basic dXNlcjpwQHNz");
+}
+
+#[test]
+fn a_secret_that_svixs_libraries_cannot_use_is_refused() {
+    let (app, _) = with_application();
+    let (receiver, path) = endpoint(&app, json!({}));
+    for secret in ["plain", "whsec_", "whsec_a-b!", "whpk_YWJj", "whsk_YWJj"] {
+        let fields = json!({"url": receiver.url(), "secret": secret});
+        invalid(app.post(&format!("{APP}/endpoint"), fields), "secret");
+        invalid(app.post(&format!("{path}/secret/rotate"), json!({"key": secret})), "key");
+    }
+}
+
+#[test]
+fn a_dry_run_of_an_openapi_file_describes_the_types() {
+    let app = TestApp::new();
+    let spec = json!({"openapi": "3.1.0", "webhooks": {"pet.new": {"post": {"description": "p"}}}});
+    let report = app.post("/event-type/import/openapi", json!({"spec": spec, "dryRun": true})).ok();
+    report["data"]["to_modify"][0]
+        .has(json!({"name": "pet.new", "description": "p", "deprecated": false}));
+    assert!(all(&app, "/event-type").is_empty());
+}
+
+#[test]
+fn uids_tags_and_metadata_show_in_the_pages() {
+    let (app, acme) = with_application();
+    app.patch(APP, json!({"uid": "customer-7"})).ok();
+    let (receiver, native) = (Receiver::new(), app.within(acme.id()));
+    let fields = json!({"url": receiver.url(), "id": "ep_2abc", "metadata": {"plan": "<gold>"}});
+    app.post("/app/customer-7/endpoint", fields).created();
+    let event =
+        native.post("/events", json!({"type": "a", "data": {}, "tags": ["order#1"]})).accepted();
+    app.get(&format!("/app/customer-7/msg/{}", event.id())).ok().has(json!({"tags": ["order#1"]}));
+    native.get(&format!("/events/{}", event.id())).ok().has(json!({"tags": ["order#1"]}));
+
+    let page = |browser: &Caller, path: &str| {
+        browser.send("GET", &format!("/settings/integrations{path}"), "").expect(200).text
+    };
+    let (operator, home) = (app.signed_in_with(&app.key()), format!("/orgs/{}", acme.id()));
+    let settings = format!("/webhooks/{}/settings", native.list("/webhooks")[0].id());
+    for (path, text) in [
+        ("/orgs?search=customer-7".to_owned(), "customer-7 · "),
+        (format!("/organisation/{}", acme.id()), "customer-7"),
+        (format!("{home}/events/{}", event.id()), "order#1"),
+        (format!("{home}/events?tag=order%231"), event.id()),
+        (format!("{home}{settings}"), "ep_2abc"),
+        (format!("{home}{settings}"), "gold"),
+    ] {
+        assert_has(&page(&operator, &path), text);
+    }
+    assert!(!page(&operator, &format!("{home}/events?tag=other")).contains(event.id()));
+    assert!(!page(&operator, &format!("{home}{settings}")).contains("<gold>"));
+    let in_portal = page(&native.visit(json!({})), &format!("/portal/{}{settings}", acme.id()));
+    assert!(!in_portal.contains("gold"));
 }

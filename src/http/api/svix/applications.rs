@@ -19,6 +19,7 @@ use crate::service::Service;
 use crate::service::catalog::Saved;
 use crate::service::organisations::OrganisationFields;
 use crate::service::svix::applications::{ApplicationFields, Exclusions};
+use crate::service::svix::listing::Position;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -95,7 +96,9 @@ pub async fn list(call: ApiCall, query: Parameters) -> Reply {
         with_only_disabled_endpoints: query.flag("exclude_apps_with_disabled_endpoints", false)?,
     };
     call.reply(200, move |service, actor| {
-        let found = service.list_applications(actor, pager.window()?, exclusions)?;
+        let window =
+            pager.window(|id| Ok(Position(service.get_application(actor, id)?.key.0, 0)))?;
+        let found = service.list_applications(actor, window, exclusions)?;
         Ok(pager.page(found, |one| shown(&one)))
     })
     .await

@@ -15,7 +15,9 @@ use crate::model::input::{Field, choose};
 use crate::model::page::TimeRange;
 use crate::model::time::Timestamp;
 use crate::service::recoveries::RecoveryFields;
-use crate::service::svix::attempts::{AttemptFilter, SentAttempt, Standing, Status};
+use crate::service::svix::attempts::{AttemptFilter, SentAttempt, Status, read_attempt_id};
+use crate::service::svix::listing::Position;
+use crate::service::svix::standings::Standing;
 
 /// The application, a message, and an attempt or an endpoint.
 type InMessage = Path<(String, String, String)>;
@@ -51,9 +53,9 @@ fn shown(sent: SentAttempt, with_content: bool, with_message: bool) -> AttemptOu
     let SentAttempt { id, attempt, url, endpoint_id, is_manual, message } = sent;
     let (status, summary) = (Status::of_attempt(&attempt), attempt.summary);
     let response = match summary.status_code {
-        _ if !with_content => String::new(),
-        Some(_) => attempt.response.body,
-        None => summary.error.unwrap_or_default(),
+        _ if !with_content => "{}".into(),
+        None if attempt.response.body.is_empty() => summary.error.unwrap_or_default(),
+        _ => attempt.response.body,
     };
     AttemptOut {
         id,
@@ -96,29 +98,34 @@ fn filter(query: &Parameters) -> Result<AttemptFilter> {
     })
 }
 
-pub async fn by_endpoint(
-    InApplication(call): InApplication,
-    Path((_, name)): Names,
-    query: Parameters,
-) -> Reply {
-    let (pager, filter) = (query.pager(false)?, filter(&query)?);
-    call.reply(200, move |service, actor| {
-        let found = service.attempts_by_endpoint(actor, &name, pager.window()?, &filter)?;
-        Ok(pager.page(found, |sent| shown(sent, filter.message.with_content, filter.with_message)))
-    })
-    .await
+/// A path names one of them, or both.
+#[derive(Deserialize)]
+pub struct Owners {
+    msg: Option<String>,
+    endpoint: Option<String>,
 }
 
-pub async fn by_message(
+pub async fn list(
     InApplication(call): InApplication,
-    Path((_, name)): Names,
+    Path(Owners { msg, endpoint }): Path<Owners>,
     query: Parameters,
 ) -> Reply {
-    let (pager, filter) = (query.pager(false)?, filter(&query)?);
+    let (pager, filter) = (query.history_pager()?, filter(&query)?);
+    let window = pager.window(|id| {
+        let (delivery, number) = read_attempt_id(id).ok_or_else(|| Error::not_found("attempt"))?;
+        Ok(Position(delivery.key.0, number))
+    })?;
     call.reply(200, move |service, actor| {
-        let names = (name.as_str(), query.text("endpoint_id"));
-        let found = service.attempts_by_message(actor, names, pager.window()?, &filter)?;
-        Ok(pager.page(found, |sent| shown(sent, filter.message.with_content, filter.with_message)))
+        let endpoint = endpoint.as_deref().or(query.text("endpoint_id"));
+        let found = match &msg {
+            Some(message) => {
+                service.attempts_by_message(actor, (message, endpoint), window, &filter)
+            }
+            None => {
+                service.attempts_by_endpoint(actor, endpoint.unwrap_or_default(), window, &filter)
+            }
+        };
+        Ok(pager.page(found?, |sent| shown(sent, filter.message.with_content, filter.with_message)))
     })
     .await
 }
@@ -128,10 +135,10 @@ pub async fn messages_by_endpoint(
     Path((_, name)): Names,
     query: Parameters,
 ) -> Reply {
-    let (pager, AttemptFilter { message, status, .. }) = (query.pager(false)?, filter(&query)?);
+    let (pager, AttemptFilter { message, status, .. }) = (query.history_pager()?, filter(&query)?);
     call.reply(200, move |service, actor| {
-        let found =
-            service.messages_by_endpoint(actor, &name, pager.window()?, (&message, status))?;
+        let window = pager.window(|id| service.position_of_message(actor, &name, id))?;
+        let found = service.messages_by_endpoint(actor, &name, window, (&message, status))?;
         Ok(pager.page(found, |(event, standing)| with_standing(MessageOut::of(event), standing)))
     })
     .await
@@ -142,9 +149,10 @@ pub async fn endpoints_by_message(
     Path((_, name)): Names,
     query: Parameters,
 ) -> Reply {
-    let pager = query.pager(false)?;
+    let pager = query.pager(true)?;
     call.reply(200, move |service, actor| {
-        let found = service.endpoints_by_message(actor, &name, pager.window()?)?;
+        let window = pager.window(|id| endpoints::position_of(service, actor, id))?;
+        let found = service.endpoints_by_message(actor, &name, window)?;
         Ok(pager.page(found, |(one, standing)| with_standing(endpoints::shown(&one), standing)))
     })
     .await

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use url::Url;
 
 use super::applications::saved;
 use super::errors::renaming;
@@ -13,8 +15,9 @@ use super::{InApplication, either, or_null, per_second};
 use crate::http::api::call::{Body, Path, Reply};
 use crate::model::access::Actor;
 use crate::model::access::scope::Scope;
-use crate::model::error::{Error, ErrorKind, Result};
-use crate::model::input::{Field, Problems};
+use crate::model::error::{ErrorKind, Result};
+use crate::model::input::{Field, Input, Problems};
+use crate::model::subscription::credentials::AuthFields;
 use crate::model::subscription::target::Target;
 use crate::model::subscription::{Status, Subscription};
 use crate::model::{limits, svix};
@@ -22,11 +25,12 @@ use crate::service::Service;
 use crate::service::catalog::Saved;
 use crate::service::subscriptions::{RotationFields, SubscriptionFields};
 use crate::service::svix::endpoints::endpoint_id;
+use crate::service::svix::listing::Position;
 
 /// The application, and something in it.
 pub(super) type Names = Path<(String, String)>;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct EndpointIn {
     /// Not Svix's: an import keeps the id with it.
@@ -85,8 +89,10 @@ impl EndpointIn {
         problems.optional("throttleRate", rate.clone());
         problems.optional("disabled", status.clone());
         problems.finish()?;
+        let (target, auth) = without_credentials(self.url);
         Ok(SubscriptionFields {
-            target: self.url,
+            target,
+            auth,
             external_id: self.uid.check(svix::check_name),
             description: self.description,
             status: status.map(|status| status.as_str().to_owned()),
@@ -102,18 +108,39 @@ impl EndpointIn {
     }
 
     fn create(mut self, service: &Service, actor: &Actor) -> Result<Value> {
-        let target = if let Field::Value(url) = &self.url { Target::parse(url).ok() } else { None };
-        let name = format!("{:.255}", target.as_ref().map_or("unnamed", Target::host)).into();
         let (id, secret) = (std::mem::take(&mut self.id), std::mem::take(&mut self.secret));
-        let custom_headers = std::mem::take(&mut self.headers);
+        let (secret, custom_headers) =
+            (secret.check(svix::check_secret), std::mem::take(&mut self.headers));
         let fields = Self { filter_types: or_null(self.filter_types), ..self }.changes(None)?;
+        let target =
+            if let Field::Value(url) = &fields.target { Target::parse(url).ok() } else { None };
+        let name = format!("{:.255}", target.as_ref().map_or("unnamed", Target::host)).into();
         let fields = SubscriptionFields { name, secret, custom_headers, ..fields };
         Ok(shown(&*service.create_endpoint(actor, id, fields)?))
     }
 
-    fn update(self, service: &Service, actor: &Actor, old: &Subscription) -> Result<Value> {
-        Ok(shown(&*service.update_endpoint(actor, old, self.changes(Some(old))?)?))
+    fn update(self, service: &Service, actor: &Actor, name: &str) -> Result<Value> {
+        Ok(shown(&*service.update_endpoint(actor, name, |old| self.clone().changes(Some(old)))?))
     }
+}
+
+/// Svix takes Basic authentication from the URL, which here holds no secret.
+fn without_credentials(given: Field<String>) -> (Field<String>, Field<Input<AuthFields>>) {
+    let url = if let Field::Value(text) = &given { Url::parse(text).ok() } else { None };
+    let Some(mut url) = url.filter(|url| !url.username().is_empty() || url.password().is_some())
+    else {
+        return (given, Field::Absent);
+    };
+    let [username, password] = [url.username(), url.password().unwrap_or_default()]
+        .map(|text| Field::Value(percent_decode_str(text).decode_utf8_lossy().into_owned()));
+    let auth =
+        AuthFields { kind: "basic".to_owned().into(), username, password, ..Default::default() };
+    url.set_username("").and(url.set_password(None)).expect("a URL that has them can lose them");
+    (Field::Value(url.into()), Field::Value(auth.into()))
+}
+
+pub(super) fn position_of(service: &Service, actor: &Actor, name: &str) -> Result<Position> {
+    Ok(Position(service.endpoint(actor, Scope::WebhooksRead, name)?.id.key.0, 0))
 }
 
 pub(super) fn shown(one: &Subscription) -> Value {
@@ -143,7 +170,8 @@ pub(super) fn shown(one: &Subscription) -> Value {
 pub async fn list(InApplication(call): InApplication, query: Parameters) -> Reply {
     let pager = query.pager(false)?;
     call.reply(200, move |service, actor| {
-        Ok(pager.page(service.list_endpoints(actor, pager.window()?)?, |one| shown(&one)))
+        let window = pager.window(|id| position_of(service, actor, id))?;
+        Ok(pager.page(service.list_endpoints(actor, window)?, |one| shown(&one)))
     })
     .await
 }
@@ -166,7 +194,7 @@ pub async fn put(InApplication(call): InApplication, Path((_, name)): Names, bod
             Err(error) if error.kind == ErrorKind::NotFound => {
                 Ok(saved(Saved::Created, given.create(service, actor)?))
             }
-            old => Ok(saved(Saved::Replaced, given.whole().update(service, actor, &*old?)?)),
+            _ => Ok(saved(Saved::Replaced, given.whole().update(service, actor, &name)?)),
         }
     })
     .await
@@ -177,11 +205,8 @@ pub async fn patch(
     Path((_, name)): Names,
     body: Body,
 ) -> Reply {
-    call.reply(200, move |service, actor| {
-        let old = service.endpoint(actor, Scope::WebhooksManage, &name)?;
-        EndpointIn::read(&body)?.update(service, actor, &old)
-    })
-    .await
+    call.reply(200, move |service, actor| EndpointIn::read(&body)?.update(service, actor, &name))
+        .await
 }
 
 pub async fn delete(InApplication(call): InApplication, Path((_, name)): Names) -> Reply {
@@ -213,8 +238,9 @@ pub async fn rotate_secret(
     body: Body,
 ) -> Reply {
     let RotateIn { key, grace_period_seconds } = body.input::<RotateIn>()?.fields;
+    let secret = key.check(svix::check_secret);
     let fields =
-        RotationFields { secret: key, grace_seconds: grace_period_seconds, ..Default::default() };
+        RotationFields { secret, grace_seconds: grace_period_seconds, ..Default::default() };
     call.reply(200, move |service, actor| {
         let key = service.rotate_endpoint_secret(actor, &name, fields);
         Ok(json!({"key": key.map_err(renaming("secret", "key"))?}))
@@ -263,17 +289,16 @@ async fn change_headers(
     let headers = problems.required("headers", given.headers.check(read));
     let deleted = problems.optional("deleteHeaders", given.delete_headers).unwrap_or_default();
     let headers = problems.finish_with(headers)?;
-    let change = move |service: &Service, actor: &Actor| {
-        let old = service.endpoint(actor, Scope::WebhooksManage, &name)?;
+    let changes = move |old: &Subscription| {
         let mut all = old.headers.masked();
         all.retain(|name, _| {
             keeps_others
                 && !headers.keys().chain(&deleted).any(|given| given.eq_ignore_ascii_case(name))
         });
-        all.extend(headers.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        let fields = SubscriptionFields { custom_headers: all.into(), ..Default::default() };
-        service.update_endpoint(actor, &old, fields)?;
-        Ok::<_, Error>(())
+        all.extend(headers.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
+        Ok(SubscriptionFields { custom_headers: all.into(), ..Default::default() })
     };
-    call.0.reply(204, change).await
+    call.0
+        .reply(204, move |service, actor| service.update_endpoint(actor, &name, changes).map(drop))
+        .await
 }

@@ -46,6 +46,13 @@ pub fn restate(
         ErrorKind::Forbidden => plain("insufficient_access"),
         ErrorKind::NotFound | ErrorKind::MethodNotAllowed => plain("not_found"),
         ErrorKind::Timeout => plain("request_timeout"),
+        ErrorKind::Conflict if error.details.contains_key("payload") => {
+            *response.status_mut() = StatusCode::BAD_REQUEST;
+            plain("missing_payload")
+        }
+        ErrorKind::Conflict if error.details.contains_key("eventType") => {
+            plain("event_type_exists")
+        }
         ErrorKind::Conflict => plain("conflict"),
         ErrorKind::TooLarge => plain("payload_too_large"),
         ErrorKind::RateLimited => plain("rate_limit"),

@@ -185,7 +185,9 @@ pub async fn import(call: ApiCall, mut request: Request) -> Reply {
             live.filter(|one| !in_file.contains(&one.name))
                 .try_for_each(|one| archive(service, actor, one))?;
         }
-        Ok(json!({"data": {"modified": modified}}))
+        let to_modify = report.to_save.iter().map(|one| shown(&service.definition(one), true));
+        let to_modify = is_dry_run.then(|| Vec::from_iter(to_modify));
+        Ok(json!({"data": {"modified": modified, "to_modify": to_modify}}))
     })
     .await
 }

@@ -24,6 +24,7 @@ use crate::model::json::text::JsonText;
 use crate::model::time::Timestamp;
 use crate::service::attempts::TestFields;
 use crate::service::publish::{EventFields, Publication, PublishHeaders};
+use crate::service::svix::listing::Position;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -117,11 +118,11 @@ fn publish(
         data,
         idempotency_key: given.event_id,
         channels: given.channels,
+        tags: given.tags,
         deliver_at: given.deliver_at,
         ..EventFields::default()
     };
-    let (publication, content) =
-        call.service.publish_message(&call.actor, (fields, given.tags), headers)?;
+    let (publication, content) = call.service.publish_message(&call.actor, fields, headers)?;
     Ok((publication, (content, payload)))
 }
 
@@ -175,9 +176,11 @@ pub async fn create(mut call: ApiCall, query: Parameters, mut request: Request) 
 }
 
 pub async fn list(InApplication(call): InApplication, query: Parameters) -> Reply {
-    let (pager, filter) = (query.pager(false)?, query.message_filter()?);
+    let (pager, filter) = (query.history_pager()?, query.message_filter()?);
     call.reply(200, move |service, actor| {
-        Ok(pager.page(service.list_messages(actor, pager.window()?, &filter)?, MessageOut::of))
+        let window =
+            pager.window(|id| Ok(Position(service.get_message(actor, id, false)?.sequence, 0)))?;
+        Ok(pager.page(service.list_messages(actor, window, &filter)?, MessageOut::of))
     })
     .await
 }

@@ -14,15 +14,17 @@ mod repeats;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{delete, get, post};
+use axum::{Json, Router};
 use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
 
 use super::call::ApiCall;
+use crate::http::blocking::blocking;
 use crate::model::access::Actor;
 use crate::model::error::{Error, Result};
 use crate::model::input::Field;
@@ -61,8 +63,8 @@ pub fn router(service: &Service) -> Router<Service> {
         .route("/api/v1/app/{app}/endpoint/{endpoint}/replay-missing", post(attempts::replay_missing))
         .route("/api/v1/app/{app}/endpoint/{endpoint}/stats", get(attempts::stats))
         .route("/api/v1/app/{app}/endpoint/{endpoint}/msg", get(attempts::messages_by_endpoint))
-        .route("/api/v1/app/{app}/attempt/endpoint/{endpoint}", get(attempts::by_endpoint))
-        .route("/api/v1/app/{app}/attempt/msg/{msg}", get(attempts::by_message))
+        .route("/api/v1/app/{app}/attempt/endpoint/{endpoint}", get(attempts::list))
+        .route("/api/v1/app/{app}/attempt/msg/{msg}", get(attempts::list))
         .route("/api/v1/app/{app}/msg/{msg}", get(messages::get))
         .route("/api/v1/app/{app}/msg/{msg}/content", delete(messages::erase))
         .route("/api/v1/app/{app}/msg/{msg}/attempt/{attempt}", get(attempts::get))
@@ -75,11 +77,21 @@ pub fn router(service: &Service) -> Router<Service> {
         .route("/api/v1/event-type", get(types::list).post(types::create))
         .route("/api/v1/event-type/import/openapi", post(types::import))
         .route("/api/v1/event-type/{name}", get(types::get).put(types::put).patch(types::patch).delete(types::delete))
+        // For old SDKs. Svix still serves these, though it no longer describes them.
+        .route("/api/v1/app/{app}/msg/{msg}/attempt", get(attempts::list))
+        .route("/api/v1/app/{app}/msg/{msg}/endpoint/{endpoint}/attempt", get(attempts::list))
+        .route("/api/v1/auth/dashboard-access/{app}", post(portal::access))
         .route_layer(from_fn_with_state(repeats, repeats::answer_once))
         // A message's key is stored with it, so publishing needs no layer.
         .route("/api/v1/app/{app}/msg", get(messages::list).post(messages::create))
-        .route("/api/v1/health", get(async || StatusCode::NO_CONTENT))
+        .route("/api/v1/health", get(health))
         .route("/api/v1/health/ping", get(async || StatusCode::NO_CONTENT))
+}
+
+async fn health(State(service): State<Service>) -> Result<Json<Value>> {
+    blocking(move || service.check_health()).await?;
+    let ok = json!({"status": "ok"});
+    Ok(Json(json!({"database": ok, "queue": ok, "cache": ok})))
 }
 
 pub fn owns(path: &str) -> bool {
@@ -98,7 +110,12 @@ pub fn needs_application(route: &str) -> bool {
 
 /// The id or uid of the application that a path names.
 pub fn application_in(path: &str) -> Option<Cow<'_, str>> {
-    let starts = ["/api/v1/app/", "/api/v1/auth/app/", "/api/v1/auth/app-portal-access/"];
+    let starts = [
+        "/api/v1/app/",
+        "/api/v1/auth/app/",
+        "/api/v1/auth/app-portal-access/",
+        "/api/v1/auth/dashboard-access/",
+    ];
     let rest = starts.into_iter().find_map(|start| path.strip_prefix(start))?;
     Some(percent_decode_str(rest.split('/').next()?).decode_utf8_lossy())
 }

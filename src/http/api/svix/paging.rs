@@ -1,11 +1,12 @@
 //! Svix's query parameters, and its pages. An iterator that starts with `-` leads to the page before.
+//! With `--` it does so too, and so does that page's own `iterator`.
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::Serialize;
 use url::form_urlencoded;
 
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::input::{choose, parameter};
 use crate::model::limits;
 use crate::model::page::TimeRange;
@@ -79,8 +80,22 @@ impl Parameters {
             beyond: before.or(given).map(String::from),
             ascending: ascending != before.is_some(),
             goes_back: before.is_some(),
+            keeps_going_back: false,
             limit: limit as usize,
         })
+    }
+
+    /// For messages and attempts. As at Svix, `after` alone gives the page that is nearest to that time, so a poller misses nothing.
+    pub fn history_pager(&self) -> Result<Pager> {
+        let pager = self.pager(false)?;
+        let starts_at_after = self.text("after").is_some()
+            && ["before", "order", "iterator"].iter().all(|name| self.text(name).is_none());
+        let carries_on = self.text("iterator").and_then(|text| text.strip_prefix("--"));
+        if !starts_at_after && carries_on.is_none() {
+            return Ok(pager);
+        }
+        let beyond = carries_on.map(String::from);
+        Ok(Pager { beyond, ascending: true, goes_back: true, keeps_going_back: true, ..pager })
     }
 }
 
@@ -89,6 +104,7 @@ pub struct Pager {
     /// The direction in which to read, which is against the list's if it `goes_back`.
     pub ascending: bool,
     goes_back: bool,
+    keeps_going_back: bool,
     pub limit: usize,
 }
 
@@ -101,24 +117,21 @@ pub struct Page<T> {
     done: bool,
 }
 
-fn written(Position(key, place): Position) -> String {
-    format!("{key}_{place}")
-}
-
 impl Pager {
-    pub fn window(&self) -> Result<Window> {
-        let read = |text: &str| {
-            let (key, place) = text.split_once('_')?;
-            Some(Position(key.parse().ok().filter(|key| *key >= 0)?, place.parse().ok()?))
+    /// Svix's iterators are ids, and callers may give one of their own. `position_of` finds it.
+    pub fn window(&self, position_of: impl FnOnce(&str) -> Result<Position>) -> Result<Window> {
+        let read = |text: &str| match text.parse::<Position>() {
+            Ok(position) => Ok(position),
+            Err(wrong) => position_of(text)
+                .map_err(|error| if error.kind == ErrorKind::NotFound { wrong } else { error }),
         };
-        let wrong = || Error::invalid("iterator", "must come from an earlier page of this list");
-        let beyond = self.beyond.as_deref().map(|text| read(text).ok_or_else(wrong)).transpose()?;
+        let beyond = self.beyond.as_deref().map(read).transpose()?;
         Ok(Window { beyond, oldest_first: self.ascending, limit: self.limit })
     }
 
     pub fn page<T, U>(&self, listing: Listing<T>, mut shown: impl FnMut(T) -> U) -> Page<U> {
-        let rows = listing.rows.into_iter().map(|(at, row)| (written(at), shown(row)));
-        self.page_of(rows.collect(), listing.more_beyond.map(written))
+        let rows = listing.rows.into_iter().map(|(at, row)| (at.to_string(), shown(row)));
+        self.page_of(rows.collect(), listing.more_beyond.map(|at| at.to_string()))
     }
 
     /// The rows are as they were read, each with its iterator.
@@ -129,7 +142,9 @@ impl Pager {
         if self.goes_back {
             data.reverse();
         }
-        let (first, iterator) = if self.goes_back { (end, start) } else { (start, end) };
+        let (first, last) = if self.goes_back { (end, start) } else { (start, end) };
+        let iterator =
+            if self.keeps_going_back { first.as_ref().map(|at| format!("--{at}")) } else { last };
         Page { data, iterator, prev_iterator: first.map(|at| format!("-{at}")), done }
     }
 }
