@@ -1,9 +1,6 @@
 //! Recovery jobs. A job's progress is committed with the deliveries that it queued.
 
-use std::ops::RangeInclusive;
-
 use rusqlite::params;
-use rustc_hash::FxHashMap;
 
 use super::sqlite::columns::{Columns, Json};
 use super::sqlite::install;
@@ -91,11 +88,6 @@ pub fn forget_one_beyond(tx: &Tx, organisation: OrganisationKey, kept: usize) ->
                    SELECT key FROM recoveries INDEXED BY recoveries_ended WHERE state <> 'running' AND organisation = ?
                    ORDER BY key DESC LIMIT 1 OFFSET ?)";
     tx.execute(sql, (organisation, kept as i64)).map(drop)
-}
-
-/// For each organisation, the sequence numbers that its running jobs may yet look at.
-pub fn sequences_to_come(db: &Db) -> Result<FxHashMap<OrganisationKey, RangeInclusive<i64>>> {
-    Ok(running(db)?.into_iter().map(|(organisation, _)| (organisation, 1..=i64::MAX)).collect())
 }
 
 /// Newest first. Without a subscription, the organisation's jobs that cover several.

@@ -57,7 +57,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// For the position from which a step met damage, and was undone. Its pieces must then be steps of their own.
+    /// Call it after a step from here met damage and was undone. Events then go one to a step, and a second call skips the damaged one.
     pub fn go_around_damage(&mut self, db: &Db) -> Result<()> {
         if self.is_near_damage() {
             let next = next_event(db, self.after)?.map_or(Key::MAX - 1, Key::from);
@@ -205,14 +205,15 @@ fn must_stay(tx: &Tx, rule: Rule, candidates: &[Candidate]) -> Result<FxHashSet<
     Ok(FxHashSet::from_iter(tx.values(sql, values)?))
 }
 
+/// An organisation keeps its events while a recovery of its own runs, which may yet queue any of them.
 fn wanted_by_recoveries(tx: &Tx, candidates: &[Candidate]) -> Result<Vec<EventKey>> {
-    let to_recover = recoveries::sequences_to_come(tx)?;
-    let is_wanted = |event: &&Candidate| {
-        to_recover.get(&event.organisation).is_some_and(|wanted| wanted.contains(&event.sequence))
-    };
+    let recovering = FxHashMap::from_iter(recoveries::running(tx)?);
+    let is_wanted =
+        |event: &&Candidate| event.sequence > 0 && recovering.contains_key(&event.organisation);
     Ok(candidates.iter().filter(is_wanted).map(|event| event.key).collect())
 }
 
+/// Keeps what must outlast these events: their sequences, and after early pruning their idempotency keys.
 fn note_what_outlives(tx: &Tx, rule: Rule, run: &[Candidate]) -> Result<()> {
     let (indexed_through, mut sequences) = (install::indexed_through(tx)?, FxHashMap::default());
     for event in run {

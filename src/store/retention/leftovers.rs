@@ -1,4 +1,6 @@
-//! What goes apart from events. A reader finds it, by its own organisation's events and no other's.
+//! What is pruned separately from events, such as past settings and tallies. Reads find it, so the writer only deletes.
+//!
+//! Whether a row is still needed depends on its own organisation's events, and never on another's.
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
@@ -172,17 +174,10 @@ pub fn unneeded_revisions(
     Ok((found, Progress::Done))
 }
 
-/// A binary search by sequence.
+/// Its key, or the highest of all if there is none.
 fn first_event_after(db: &Db, owner: OrganisationKey, key: Key) -> Result<Key> {
-    let (mut low, mut high, mut first) = (1, events::last_sequence(db, owner)? + 1, Key::MAX);
-    while low < high {
-        let middle = low.midpoint(high);
-        match events::first_from(db, owner, middle)? {
-            Some(event) if event.key.0 < key => low = event.sequence + 1,
-            later => (high, first) = (middle, later.map_or(first, |event| event.key.0)),
-        }
-    }
-    Ok(first)
+    let first = events::first_from(db, owner, events::first_sequence_reaching(db, owner, key)?)?;
+    Ok(first.map_or(Key::MAX, |event| event.key.0))
 }
 
 /// None if an attempt was made with it, or if recovery dates the subscription's selection by it.

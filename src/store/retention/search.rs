@@ -73,7 +73,7 @@ impl Search {
         self.singly > 0
     }
 
-    /// For a search whose next step met damage, and was undone.
+    /// Call it after a step met damage and was undone. Events then go one to a step, and a second call skips the damaged one.
     pub fn go_around_damage(&mut self, db: &Db, organisation: OrganisationKey) -> Result<()> {
         if self.is_near_damage() {
             let after = self.second_look.as_mut().unwrap_or(&mut self.newest);

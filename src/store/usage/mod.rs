@@ -6,6 +6,7 @@
 //!
 //! History is the exception, since a trigger would slow every publish. Its rows are charged by
 //! `charge_event`, `charge_delivery` and `charge_attempt`, and whatever deletes some calls `release` first.
+//! A tally that is written is charged by `charge_tally`.
 
 mod largest;
 mod ledger;

@@ -41,7 +41,7 @@ pub static SOURCES: LazyLock<Vec<Source>> = LazyLock::new(|| {
         history("events", OWN, event, "type idempotency_key ordering_key schema_version channels trace tags data packed"),
         history("deliveries", OF_EVENT, delivery, ""),
         history("attempts", OF_DELIVERY, attempt, "error signature response_headers response_body answer_difference"),
-        rows("metrics", Kind::Metrics, OF_SUBSCRIPTION, TALLY, "tally").in_order_of("r.span_ms", "r.start_at"),
+        rows("metrics", Kind::Metrics, OF_SUBSCRIPTION, TALLY, "tally").in_order_of("r.span_ms", "r.start_at").with_triggers(&[Trigger::Removed]),
         rows("answers", Kind::Events, OF_SUBSCRIPTION, 60, "packed"),
         rows("receipts", Kind::IdempotencyKeys, OWN, 100, ""),
         rows("subscriptions", Kind::Subscriptions, OWN, 300, "secrets"),
@@ -79,10 +79,20 @@ pub fn size_sql(source: SourceNumber) -> &'static str {
     &SOURCES[source].size
 }
 
+/// A change that a trigger charges for. Whatever makes one of the other changes must charge for it itself.
+#[derive(Clone, Copy, Debug)]
+enum Trigger {
+    Added,
+    Removed,
+    Resized,
+}
+
 pub struct Source {
     table: &'static str,
     pub kind: Kind,
+    /// Its keys rise with time, so a start can count the newest rows again.
     pub is_history: bool,
+    triggers: &'static [Trigger],
     owner: &'static str,
     size: String,
     varying: Vec<&'static str>,
@@ -101,7 +111,8 @@ fn rows(
     let size = varying.iter().fold(allowance.to_string(), |sum, column| {
         format!("{sum} + coalesce(octet_length(r.{column}), 0)")
     });
-    Source { table, kind, is_history: false, owner, size, varying, place: ["r.key", "0"] }
+    let triggers = &[Trigger::Added, Trigger::Removed, Trigger::Resized];
+    Source { table, kind, is_history: false, triggers, owner, size, varying, place: ["r.key", "0"] }
 }
 
 fn history(
@@ -110,13 +121,21 @@ fn history(
     allowance: String,
     varying: &'static str,
 ) -> Source {
-    Source { is_history: true, ..rows(table, Kind::Events, owner, allowance, varying) }
+    Source {
+        is_history: true,
+        triggers: &[Trigger::Resized],
+        ..rows(table, Kind::Events, owner, allowance, varying)
+    }
 }
 
 impl Source {
     /// For a table that is not in the order of a `key`.
     fn in_order_of(self, first: &'static str, second: &'static str) -> Self {
         Self { place: [first, second], ..self }
+    }
+
+    fn with_triggers(self, triggers: &'static [Trigger]) -> Self {
+        Self { triggers, ..self }
     }
 
     /// What `Charge::read` takes. A row with no owner is charged to nobody.
@@ -145,27 +164,21 @@ impl Source {
         let charge = |row: &str, sign: i64| {
             format!("SELECT charge({number}, {sign}, {});", columns.replace("r.", row))
         };
-        let trigger = |name: &str, on: &str, when: &str, body: String| {
+        let create = |trigger: &Trigger| {
+            let (on, when, body) = match trigger {
+                Trigger::Added => ("INSERT".into(), "true".into(), charge("new.", 1)),
+                Trigger::Removed => ("DELETE".into(), "true".into(), charge("old.", -1)),
+                Trigger::Resized if self.varying.is_empty() => return String::new(),
+                Trigger::Resized => {
+                    let [old, new] = ["old.", "new."].map(|row| self.size.replace("r.", row));
+                    let on = format!("UPDATE OF {}", self.varying.join(", "));
+                    (on, format!("({old}) IS NOT ({new})"), charge("old.", -1) + &charge("new.", 1))
+                }
+            };
             format!(
-                "CREATE TEMP TRIGGER {table}_{name} AFTER {on} ON main.{table} WHEN {when} BEGIN {body} END;"
+                "CREATE TEMP TRIGGER {table}_{trigger:?} AFTER {on} ON main.{table} WHEN {when} BEGIN {body} END;"
             )
         };
-        let mut all = String::new();
-        if !self.is_history {
-            all += &trigger("removed", "DELETE", "true", charge("old.", -1));
-        }
-        if number == METRICS {
-            return all;
-        }
-        if !self.is_history {
-            all += &trigger("added", "INSERT", "true", charge("new.", 1));
-        }
-        if !self.varying.is_empty() {
-            let on = format!("UPDATE OF {}", self.varying.join(", "));
-            let [old, new] = ["old.", "new."].map(|row| self.size.replace("r.", row));
-            let when = format!("({old}) IS NOT ({new})");
-            all += &trigger("resized", &on, &when, charge("old.", -1) + &charge("new.", 1));
-        }
-        all
+        self.triggers.iter().map(create).collect()
     }
 }
