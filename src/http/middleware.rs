@@ -178,6 +178,9 @@ impl Call {
         let published = self.method == Method::POST
             && (is_message || path.starts_with("/api/v1/events"))
             && status.is_success();
+        if published {
+            service.note_publish_time(self.started.elapsed());
+        }
         let is_poll = (self.is_pull() || path == "/metrics") && status == StatusCode::OK;
         let is_left_out = |actor| !service.samples_publish(actor, self.created_at);
         if is_poll || published && caller.is_some_and(is_left_out) {

@@ -6,6 +6,7 @@ pub mod arbitrary;
 pub mod branding;
 pub mod clock;
 pub mod delivery;
+pub mod durations;
 pub mod error;
 pub mod event;
 pub mod excerpt;

@@ -40,6 +40,7 @@ use crate::model::access::Actor;
 use crate::model::access::token::TokenHash;
 use crate::model::delivery::payload::PayloadFormat;
 use crate::model::delivery::signature::ExtraSignatures;
+use crate::model::durations::Durations;
 use crate::model::error::Result;
 use crate::model::input::{Input, request_query};
 use crate::model::page::Paging;
@@ -57,6 +58,7 @@ pub struct Shared {
     parts: Parts,
     options: Options,
     turns: Turns,
+    publish_times: Durations,
 }
 
 pub struct Options {
@@ -77,7 +79,8 @@ pub struct Options {
 
 impl Service {
     pub fn new(parts: Parts, options: Options) -> Self {
-        Self(Arc::new(Shared { parts, turns: Turns::new(options.connections), options }))
+        let turns = Turns::new(options.connections);
+        Self(Arc::new(Shared { parts, options, turns, publish_times: Durations::default() }))
     }
 
     pub fn now(&self) -> Timestamp {

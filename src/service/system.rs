@@ -5,15 +5,25 @@ use std::time::Duration;
 use super::Service;
 use crate::model::access::Actor;
 use crate::model::access::scope::Scope;
+use crate::model::delivery::cause::Cause;
+use crate::model::durations::Distribution;
 use crate::model::error::{Error, Result};
 use crate::model::subscription::Status;
 use crate::store::{Db, health, queue, space};
 
+#[derive(Debug)]
 pub struct Metric {
-    /// A name that ends in `_total` is a counter, and any other a gauge.
     pub name: &'static str,
     pub help: &'static str,
-    pub value: u64,
+    pub reading: Reading,
+}
+
+#[derive(Debug)]
+pub enum Reading {
+    /// A counter if its name ends in `_total`, and otherwise a gauge.
+    Number(u64),
+    ByCause(Vec<(Cause, u64)>),
+    Histogram(Distribution),
 }
 
 impl Service {
@@ -22,6 +32,11 @@ impl Service {
             return Err(Error::unavailable("The server cannot write to its database."));
         }
         self.store.look_up(|db| self.store.check_disk(db, 0))
+    }
+
+    /// Does not block.
+    pub fn note_publish_time(&self, time: Duration) {
+        self.publish_times.add(time);
     }
 
     pub fn metrics(&self, actor: &Actor) -> Result<Vec<Metric>> {
@@ -38,7 +53,8 @@ impl Service {
             ))
         })?;
         let is_accepting = self.check_health().is_ok() && !self.publisher.is_at_budget();
-        let totals = self.dispatcher.totals();
+        let totals = &self.dispatcher.totals;
+        let failed = totals.failed();
         let metrics = [
             ("accepting_events", "1 while events are accepted, else 0.", is_accepting.into()),
             ("deliveries_waiting", "Deliveries that are not finished.", waiting as u64),
@@ -66,11 +82,34 @@ impl Service {
                 self.store.damaged_reads(),
             ),
             ("events_published_total", "Events stored.", self.publisher.events_published()),
-            ("attempts_succeeded_total", "Attempts answered with 2xx.", totals.succeeded),
-            ("attempts_failed_total", "Attempts that failed.", totals.failed),
+            ("attempts_succeeded_total", "Attempts answered with 2xx.", totals.succeeded()),
+            (
+                "attempts_failed_total",
+                "Attempts that failed.",
+                failed.iter().map(|(_, count)| count).sum(),
+            ),
         ];
         let metrics = metrics.into_iter().chain(self.mail_metrics()?);
-        Ok(metrics.map(|(name, help, value)| Metric { name, help, value }).collect())
+        let numbers = metrics.map(|(name, help, value)| (name, help, Reading::Number(value)));
+        let all = numbers.chain([
+            ("attempt_failures_total", "Attempts that failed, by cause.", Reading::ByCause(failed)),
+            (
+                "publish_duration_seconds",
+                "From the arrival of a publish call until its events are on disk.",
+                Reading::Histogram(self.publish_times.distribution()),
+            ),
+            (
+                "queue_wait_seconds",
+                "From when an attempt is due until it starts.",
+                Reading::Histogram(totals.waits.distribution()),
+            ),
+            (
+                "attempt_duration_seconds",
+                "From the start of an attempt until its answer or failure.",
+                Reading::Histogram(totals.durations.distribution()),
+            ),
+        ]);
+        Ok(all.map(|(name, help, reading)| Metric { name, help, reading }).collect())
     }
 
     fn oldest_due(&self, db: &Db) -> Result<Duration> {

@@ -128,10 +128,10 @@ impl Attempter {
         if look.is_some() && has_moved() {
             return Err(Skipped::ForNow);
         }
-        let (attempt, verdict) = match look.and_then(|reply| case.after_a_look(reply)) {
-            Some(held) => (None, held),
+        let (attempt, cause, verdict) = match look.and_then(|reply| case.after_a_look(reply)) {
+            Some(held) => (None, None, held),
             None => {
-                let Sent { mut attempt, retry_after, reply } = match body {
+                let Sent { mut attempt, retry_after, reply, cause } = match body {
                     Ok(body) => catch_unwind(AssertUnwindSafe(|| {
                         webhook.send(body, &self.egress, &self.clock)
                     }))
@@ -142,7 +142,7 @@ impl Attempter {
                 let verdict =
                     case.judge(reply, retry_after, moved, self.clock.steady(), fastrand::f64());
                 attempt.summary.exhausted = matches!(verdict.fate, Fate::Dead { .. });
-                (Some(attempt), verdict)
+                (Some(attempt), cause, verdict)
             }
         };
         Ok(Finished {
@@ -155,6 +155,8 @@ impl Attempter {
                 self.answers.pack(permit.subscription, permit.delivery, attempt)
             }),
             attempt,
+            cause,
+            waited: permit.started_at.since(waiting.due_at),
             verdict,
         })
     }

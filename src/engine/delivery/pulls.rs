@@ -14,6 +14,7 @@ use crate::engine::dispatch::scheduler::{Answer, Permit};
 use crate::engine::dispatch::{Dispatcher, Fate, Finished, RESULTS_A_COMMIT, Verdict};
 use crate::engine::registry::Tenants;
 use crate::model::clock::Clock;
+use crate::model::delivery::cause::Cause;
 use crate::model::delivery::pull_cursor::{Given, PullCursor};
 use crate::model::delivery::{Attempt, Summary, fingerprint};
 use crate::model::error::{Error, Result};
@@ -236,7 +237,7 @@ impl Pulls {
             let subscription = this.tenants.live_subscription(subscription)?;
             let results = this.results(tx, &subscription, given_at, endings)?;
             this.recorder.record(tx, &results)?;
-            tx.after_commit(move || this.dispatcher.count(&results));
+            tx.after_commit(move || this.dispatcher.totals.add(&results));
             Ok(())
         })
     }
@@ -272,6 +273,8 @@ impl Pulls {
                 test: given.is_test,
                 carries_alert,
                 attempt: Some(attempt),
+                cause: exhausted.then_some(Cause::Payload),
+                waited: given_at.since(waiting.due_at),
                 packed_answer: None,
                 verdict: Verdict {
                     fate: if exhausted { Fate::Dead { gone: false } } else { Fate::Succeeded },

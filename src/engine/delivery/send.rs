@@ -9,6 +9,7 @@ use ureq::http::{HeaderName, HeaderValue};
 use crate::engine::dispatch::Reply;
 use crate::engine::egress::{Egress, Outcome, Request};
 use crate::model::clock::Clock;
+use crate::model::delivery::cause::Cause;
 use crate::model::delivery::keyring::Keyring;
 use crate::model::delivery::payload::Envelope;
 use crate::model::delivery::signature::{
@@ -53,6 +54,8 @@ pub struct Sent {
     pub attempt: Attempt,
     pub retry_after: Option<Duration>,
     pub reply: Reply,
+    /// None if it succeeded.
+    pub cause: Option<Cause>,
 }
 
 impl Body {
@@ -99,6 +102,7 @@ impl Webhook<'_> {
         headers.extend_from_slice(self.trace_headers);
         let outcome = egress.send(self.request(headers, &body.bytes));
         let reply = reply(&outcome);
+        let cause = if reply == Reply::OwnFault { Some(Cause::Internal) } else { outcome.cause };
         let error = outcome.error.map(|error| self.headers.redact(&error));
         let attempt = Attempt {
             number: self.attempt_number,
@@ -115,7 +119,7 @@ impl Webhook<'_> {
         let retry_after = outcome.retry_after.and_then(|value| {
             parse_retry_after(&value, outcome.reset_after.as_deref(), clock.wall())
         });
-        Sent { attempt, retry_after, reply }
+        Sent { attempt, retry_after, reply, cause }
     }
 
     /// Finds out whether the receiver is there, with no event. The custom headers go too, or a gateway would answer in its place.
@@ -172,6 +176,7 @@ impl Sent {
             body_fingerprint: 0,
             response,
         };
-        Self { attempt, retry_after: None, reply }
+        let cause = if reply == Reply::OwnFault { Cause::Internal } else { Cause::Payload };
+        Self { attempt, retry_after: None, reply, cause: Some(cause) }
     }
 }

@@ -13,7 +13,7 @@ use super::crowding::Crowding;
 use super::finished::{self, Finished, RESULTS_A_COMMIT, Skipped};
 use super::refill;
 use super::scheduler::{Load, Permit, Release, Scheduler};
-use super::verdict::Fate;
+use super::totals::Totals;
 use crate::engine::egress::processors;
 use crate::fatal;
 use crate::model::clock::Clock;
@@ -34,6 +34,7 @@ pub struct Dispatcher {
     timer: Condvar,
     quiet: Condvar,
     reader: Mutex<refill::Reader>,
+    pub totals: Totals,
 }
 
 /// The last argument is to be called when a costly attempt's request is built.
@@ -46,23 +47,6 @@ pub(super) struct Duties {
     pub(super) attempt: Box<Attempt>,
     /// Submits a write that calls `take_results`, and then `recorded` or `not_recorded`.
     record: Box<dyn Fn() + Send + Sync>,
-}
-
-/// Attempts that have been recorded since this process started.
-#[derive(Clone, Copy, Default)]
-pub struct Totals {
-    pub succeeded: u64,
-    pub failed: u64,
-}
-
-impl Totals {
-    fn add(&mut self, fate: Fate) {
-        match fate {
-            Fate::Succeeded => self.succeeded += 1,
-            Fate::Retry { .. } | Fate::Dead { .. } => self.failed += 1,
-            Fate::Held => {}
-        }
-    }
 }
 
 pub(super) struct State {
@@ -88,7 +72,6 @@ pub(super) struct State {
     timer_set_for: Moment,
     callers: FxHashMap<DeliveryKey, Vec<SyncSender<()>>>,
     pub(super) attempts_started: u64,
-    totals: Totals,
 }
 
 pub(super) type Guard<'a> = MutexGuard<'a, State>;
@@ -127,7 +110,6 @@ impl Dispatcher {
             timer_set_for: Moment(0),
             callers: FxHashMap::default(),
             attempts_started: 0,
-            totals: Totals::default(),
         };
         let (store, clock, timer, quiet) =
             (store.clone(), clock.clone(), Condvar::new(), Condvar::new());
@@ -139,6 +121,7 @@ impl Dispatcher {
             timer,
             quiet,
             reader: Mutex::default(),
+            totals: Totals::default(),
         })
     }
 
@@ -210,9 +193,9 @@ impl Dispatcher {
     }
 
     pub fn recorded(self: &Arc<Self>, results: &[Finished]) {
+        self.totals.add(results);
         self.change(|state, now| {
             for Finished { permit, verdict, .. } in results {
-                state.totals.add(verdict.fate);
                 state.release(*permit, verdict.fate.release(now), now);
             }
             (state.recording, state.stalled) = (false, false);
@@ -237,16 +220,6 @@ impl Dispatcher {
         });
     }
 
-    /// For results that came from no worker.
-    pub fn count(&self, results: &[Finished]) {
-        let totals = &mut self.state.lock().totals;
-        results.iter().for_each(|result| totals.add(result.verdict.fate));
-    }
-
-    pub fn totals(&self) -> Totals {
-        self.state.lock().totals
-    }
-
     /// Whether the server runs with `--hold-deliveries`.
     pub fn holds_everything(&self) -> bool {
         self.holds_everything
@@ -254,6 +227,10 @@ impl Dispatcher {
 
     pub fn is_stalled(&self) -> bool {
         self.state.lock().stalled
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.state.lock().held
     }
 
     /// From now on only tests and replays start.

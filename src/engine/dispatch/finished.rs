@@ -1,11 +1,13 @@
 //! An attempt that is over, on its way to the database.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
 use super::scheduler::Permit;
 use super::verdict::Verdict;
+use crate::model::delivery::cause::Cause;
 use crate::model::delivery::{Attempt, OrderingGroup};
 use crate::model::share::Holdings;
 use crate::model::subscription::Subscription;
@@ -28,6 +30,10 @@ pub struct Finished {
     pub carries_alert: bool,
     /// None if a look held the delivery back.
     pub attempt: Option<Attempt>,
+    /// If the attempt failed.
+    pub cause: Option<Cause>,
+    /// From when it fell due until it started.
+    pub waited: Duration,
     /// None if no answer came.
     pub packed_answer: Option<PackedAnswer>,
     pub verdict: Verdict,

@@ -6,6 +6,7 @@ mod dispatcher;
 mod finished;
 mod refill;
 pub mod scheduler;
+mod totals;
 mod verdict;
 mod wakeup;
 mod workers;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustls::{AlertDescription as Alert, CertificateError};
 
+use crate::model::delivery::cause::Cause;
 use crate::model::subscription::address::Refusal;
 
 /// What is waited for once the whole request has been written.
@@ -110,6 +111,18 @@ impl Failure {
         };
         let shortages = [Errno::MFILE, Errno::NFILE, Errno::NOBUFS, Errno::NOMEM, Errno::AGAIN];
         Errno::from_io_error(error).is_some_and(|errno| shortages.contains(&errno))
+    }
+
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Blocked(_) => Cause::BlockedAddress,
+            Self::Lookup { .. } => Cause::Dns,
+            Self::Timeout(_) => Cause::Timeout,
+            Self::Connection(_) | Self::NotHttp(_) | Self::ClosedWhileIdle => Cause::Connection,
+            Self::Tls(_) | Self::NoCommonCipher | Self::ClosedAtHello => Cause::Tls,
+            Self::Proxy(_) | Self::ProxyRefused(_) | Self::ProxyForbids { .. } => Cause::Proxy,
+            Self::Token(_) | Self::NoGrant(_) => Cause::Token,
+        }
     }
 
     pub fn describe(&self, timeout: Duration) -> String {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use ureq::http::{HeaderMap, HeaderValue, header};
 
 use super::failure::Failure;
+use crate::model::delivery::cause::Cause;
 use crate::model::subscription::target::Target;
 
 /// Of a reply's headers, and of its body.
@@ -16,6 +17,7 @@ pub struct Outcome {
     pub status: Option<u16>,
     /// `None` exactly when the status is 2xx.
     pub error: Option<String>,
+    pub cause: Option<Cause>,
     pub timed_out: bool,
     /// There was no connection on which to send the request.
     pub is_unreachable: bool,
@@ -33,6 +35,7 @@ impl Outcome {
     pub(super) fn unanswered(failure: &Failure, timeout: Duration) -> Self {
         Self {
             error: Some(failure.describe(timeout)),
+            cause: Some(failure.cause()),
             timed_out: failure.is_timeout(),
             is_unreachable: failure.is_unreachable(),
             is_own_fault: failure.is_own_fault(),
@@ -64,6 +67,7 @@ impl Outcome {
         Self {
             status: Some(status),
             error,
+            cause: Cause::of_status(status),
             reset_after: retry_after
                 .as_ref()
                 .and_then(|_| headers.get("x-ratelimit-reset-after"))

@@ -8,6 +8,7 @@
 //! `Delayed` comes before `Blocked` or `Pending`. Any waiting state can also end in `Cancelled`, or in `Dead` by running out of time.
 
 pub mod availability;
+pub mod cause;
 pub mod health;
 pub mod histogram;
 pub mod keyring;
