@@ -20,13 +20,17 @@ pub const DEFAULT_DATA_DIR: &str = "./hookwell-data";
 
 #[derive(Clone, Parser)]
 pub struct Config {
-    /// The address and port to serve on
-    #[arg(long, env = "HOOKWELL_LISTEN", default_value = "127.0.0.1:8470", value_name = "ADDRESS")]
-    pub listen: SocketAddr,
+    /// The address and port to serve on [default: a socket that systemd passes, or 127.0.0.1:8470]
+    #[arg(long, env = "HOOKWELL_LISTEN", value_name = "ADDRESS")]
+    pub listen: Option<SocketAddr>,
 
     /// Holds the database and the keys; made on first start
     #[arg(long, env = "HOOKWELL_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
     pub data_dir: PathBuf,
+
+    /// If another server uses the data directory, take over once it has stopped
+    #[arg(long, env = "HOOKWELL_WAIT_FOR_LOCK", value_parser = BoolishValueParser::new())]
+    pub wait_for_lock: bool,
 
     /// The URL that people use, for links, cookies and origin checks; may have a sub-path [default: from --listen]
     #[arg(long, env = "HOOKWELL_PUBLIC_URL", value_name = "URL", value_parser = public_url)]

@@ -2,44 +2,45 @@
 
 mod config;
 mod open_files;
+mod socket;
 
 use std::env::{self, VarError};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use axum_server::Handle;
 use axum_server::tls_rustls::RustlsConfig;
 use tokio::runtime::Runtime;
-use tokio::task::JoinHandle;
 use url::Url;
 
 use crate::engine::egress::{Egress, EgressConfig, Lookup, SpareFiles};
 use crate::engine::mail::{MailConfig, MailServer};
 use crate::engine::{self, Engine};
 use crate::http::Site;
-use crate::http::listener::{self, Acceptor};
+use crate::http::listener::{Connections, Listener};
 use crate::model::access::token::TokenHash;
 use crate::model::clock::Clock;
+use crate::model::limits;
 use crate::model::subscription::address::AddressPolicy;
 use crate::model::time::HOUR;
 use crate::service::access::jwt::{Issuer, IssuerConfig};
 use crate::service::{self, Service};
+use crate::store::data_dir::DataDir;
 use crate::store::{self, Store};
 pub use config::{Config, DEFAULT_DATA_DIR, LogFormat, fixed_format};
 use open_files::OpenFiles;
-
-/// Long enough for a test or a replay that has just begun.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+pub use socket::passed_socket;
 
 /// What the server takes from outside its flags.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Environment {
     pub clock: Clock,
     /// In place of the system's resolver.
     pub lookup: Option<Lookup>,
     pub admin_key: Option<String>,
     pub master_key: Option<String>,
+    /// In place of one that the server binds.
+    pub socket: Option<TcpListener>,
 }
 
 impl Environment {
@@ -68,14 +69,16 @@ pub struct Server {
     pub admin_key: String,
     engine: Engine,
     pub service: Service,
-    handle: Handle<SocketAddr>,
+    listener: Option<Listener>,
     pub runtime: Runtime,
-    serving: Option<JoinHandle<std::io::Result<()>>>,
 }
 
 impl Server {
     pub fn start(config: Config, environment: Environment) -> Result<Self> {
-        let Environment { clock, lookup, admin_key, master_key } = environment;
+        let Environment { clock, lookup, admin_key, master_key, socket: passed } = environment;
+        if let Some((passed, wanted)) = passed.as_ref().zip(config.listen) {
+            socket::check_address(passed, wanted)?;
+        }
         let open_files = OpenFiles::claim();
         let runtime = Runtime::new()?;
         let tls = runtime.block_on(tls(&config))?;
@@ -88,6 +91,10 @@ impl Server {
             // Pruning costs more for rows that the written index does not have yet.
             index_within: HOUR.min(config.retention / 2),
         };
+        if config.wait_for_lock {
+            DataDir::wait_until_free(&config.data_dir)
+                .context("cannot wait for the data directory")?;
+        }
         let store = Store::open(&config.data_dir, &options, &clock)?;
         let prepare = || {
             let admin_key = store.dir.admin_key_or_new(admin_key.as_deref())?;
@@ -95,10 +102,7 @@ impl Server {
                 admin_key.len() >= 32,
                 "the admin key (HOOKWELL_ADMIN_KEY or admin.key) must be 32 characters or more"
             );
-            let wanted = config.listen;
-            let listener = runtime.block_on(async { listener::bind(wanted) }).context(format!(
-                "cannot listen on {wanted}: stop what uses it, or choose another --listen"
-            ))?;
+            let listener = runtime.block_on(async { socket::open(passed, config.listen) })?;
             let address = listener.local_addr()?;
             let site = site(&config, address)?;
             Ok((admin_key, listener, address, mail_server(&config, &site)?, site))
@@ -129,11 +133,11 @@ impl Server {
             default_allow_private_targets: config.default_allow_private_targets,
         };
         let service = Service::new(engine.parts(), options);
-        let handle = Handle::new();
-        let acceptor = Acceptor { handle: handle.clone(), max_connections };
-        let serving = listener::serve(listener, acceptor, tls, service.clone(), site.clone());
-        let serving = Some(runtime.spawn(serving));
-        Ok(Self { address, site, admin_key, engine, service, handle, runtime, serving })
+        let connections = Connections::new(service.clone(), site.clone(), tls);
+        let listener = Some(
+            runtime.block_on(async { Listener::start(listener, connections, max_connections) }),
+        );
+        Ok(Self { address, site, admin_key, engine, service, listener, runtime })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -152,7 +156,7 @@ impl Server {
     /// Waits for the writer and the scheduler, so that a watchdog notices if either is stuck.
     pub fn heartbeat(&self) -> bool {
         self.engine.heartbeat();
-        self.serving.as_ref().is_some_and(|serving| !serving.is_finished())
+        self.listener.as_ref().is_some_and(Listener::is_accepting)
     }
 
     /// Waits until nothing that is due remains. Tests call it after moving the clock.
@@ -160,26 +164,23 @@ impl Server {
         self.engine.settle();
     }
 
-    /// Answers the requests under way, and lets attempts in flight finish and records them.
-    pub fn stop(mut self) -> Result<()> {
-        self.shut_down()
+    /// Stops, after giving callers time to leave their kept-alive connections. Dropping the server stops it without that.
+    pub fn hand_over(mut self) {
+        self.shut_down(limits::TIME_TO_LEAVE_AT_A_STOP);
     }
 
-    fn shut_down(&mut self) -> Result<()> {
-        let Some(serving) = self.serving.take() else { return Ok(()) };
+    /// All that can take long comes first, while callers are still served.
+    fn shut_down(&mut self, patience: Duration) {
+        let Some(listener) = self.listener.take() else { return };
         self.engine.wind_down();
-        self.handle.graceful_shutdown(Some(SHUTDOWN_GRACE));
-        let served = self.runtime.block_on(serving);
+        self.runtime.block_on(listener.close(patience, || self.engine.end_waits()));
         self.engine.stop();
-        Ok(served??)
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if let Err(error) = self.shut_down() {
-            tracing::error!(%error, "the server did not stop cleanly");
-        }
+        self.shut_down(Duration::ZERO);
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::app::{Config, Environment, LogFormat, Server};
+use crate::app::{Config, Environment, LogFormat, Server, passed_socket};
 use crate::store::data_dir::ADMIN_KEY;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -28,7 +28,7 @@ pub struct Options {
 
 pub fn run(Options { config }: Options) -> Result<()> {
     start_logging(config.log_format);
-    let environment = Environment::from_environment()?;
+    let environment = Environment { socket: passed_socket()?, ..Environment::from_environment()? };
     let key_source = match environment.admin_key {
         Some(_) => "HOOKWELL_ADMIN_KEY".into(),
         None => config.data_dir.join(ADMIN_KEY).display().to_string(),
@@ -52,7 +52,8 @@ pub fn run(Options { config }: Options) -> Result<()> {
     let outcome = signals.wait(&server);
     tracing::info!("stopping, once the attempts in flight have finished");
     notify(NotifyState::Stopping);
-    server.stop().and(outcome)
+    server.hand_over();
+    outcome
 }
 
 /// Does nothing outside systemd.

@@ -191,17 +191,23 @@ impl Engine {
         }
     }
 
-    /// Starts no more scheduled attempts, and ends long polls.
-    pub fn wind_down(&self) {
+    /// Starts no more attempts, and waits until those in flight are recorded and upkeep has ended. Events are still taken.
+    pub fn wind_down(&mut self) {
         self.parts.dispatcher.hold();
+        // A test or replay that was let in just before reaches the scheduler with its write.
+        self.parts.store.wait_for_earlier_writes();
+        self.parts.dispatcher.wait_until_quiet();
+        self.upkeep.stop();
+    }
+
+    /// Long polls answer with what they have, from now on.
+    pub fn end_waits(&self) {
         self.parts.tenants.dismiss_listeners();
         self.parts.pulls.end_waits();
     }
 
-    /// Lets attempts in flight finish, records them, and closes the database.
+    /// Closes the database. It follows `wind_down`.
     pub fn stop(&mut self) {
-        self.wind_down();
-        self.upkeep.stop();
         self.parts.dispatcher.stop();
         if let Err(error) = self.parts.api_log.flush() {
             tracing::error!("cannot write the last of the API log: {error}");

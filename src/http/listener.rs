@@ -1,27 +1,22 @@
-//! Accepts connections, and bounds how many there are and how long a slow one may stay.
+//! Accepts connections, bounds how many there are, and hands over to the next server.
+//!
+//! Closing an idle connection loses a request that its caller sends at that instant, and HTTP/1.1 has no way to warn of it but in an answer.
+//! So a server that hands over first answers with `Connection: close` for a while, and closes only what stayed idle all that time.
 
-use std::future::{Ready, ready};
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::ServiceExt;
-use axum_server::accept::Accept;
-use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use axum_server::{Handle, Server};
-use hyper::Request;
-use hyper::body::Incoming;
-use hyper_util::rt::TokioTimer;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tower::util::MapRequest;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
 
-use super::{Site, router};
-use crate::service::Service;
+pub use super::connection::Connections;
 
-const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-/// Also the idle timeout. Most proxies close idle connections after a minute, and should close first.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
-const MAX_BUFFERED_BYTES: usize = 128 << 10;
+/// Accepting fails while the machine is short of files or memory.
+const PAUSE_AFTER_A_FAILURE: Duration = Duration::from_millis(50);
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
@@ -30,53 +25,72 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(4096)
 }
 
-#[derive(Clone)]
-pub struct Acceptor {
-    pub handle: Handle<SocketAddr>,
-    pub max_connections: usize,
+pub struct Listener {
+    door: Arc<Door>,
+    accepting: JoinHandle<()>,
+    /// Each connection that was accepted before the stop began has a receiver.
+    open: watch::Sender<()>,
 }
 
-impl<S> Accept<TcpStream, S> for Acceptor {
-    type Stream = TcpStream;
-    type Service = S;
-    type Future = Ready<io::Result<(TcpStream, S)>>;
+struct Door {
+    socket: TcpListener,
+    connections: Arc<Connections>,
+    places: Arc<Semaphore>,
+}
 
-    fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
-        if self.handle.connection_count() > self.max_connections {
-            return ready(Err(io::ErrorKind::ConnectionRefused.into()));
+impl Listener {
+    /// It must be called in the runtime.
+    pub fn start(socket: TcpListener, connections: Arc<Connections>, most: usize) -> Self {
+        let door = Arc::new(Door { socket, connections, places: Semaphore::new(most).into() });
+        let open = watch::Sender::new(());
+        let (own_door, own_open) = (door.clone(), open.clone());
+        let accepting = tokio::spawn(async move { own_door.admit(&own_open).await });
+        Self { door, accepting, open }
+    }
+
+    pub fn is_accepting(&self) -> bool {
+        !self.accepting.is_finished()
+    }
+
+    /// Goes on accepting until the connections that are open now have ended, or for `patience`. Then it lets go of the socket,
+    /// calls `end_waits`, and returns when every connection has ended.
+    pub async fn close(self, patience: Duration, end_waits: impl FnOnce()) {
+        let Self { door, accepting, open } = self;
+        door.connections.stop_keeping_alive();
+        accepting.abort();
+        accepting.await.ok();
+        let latest = watch::Sender::new(());
+        tokio::select! {
+            biased;
+            () = door.admit(&latest) => {}
+            _ = timeout(patience, open.closed()) => {}
         }
-        // Drops a client that stops reading its answer. A kernel without the option can still serve.
-        #[cfg(target_os = "linux")]
-        rustix::net::sockopt::set_tcp_user_timeout(&stream, 30_000).ok();
-        ready(stream.set_nodelay(true).map(|()| (stream, service)))
+        drop(door);
+        end_waits();
+        open.send_replace(());
+        latest.send_replace(());
+        tokio::join!(open.closed(), latest.closed());
     }
 }
 
-/// Serves until the acceptor's handle is shut down.
-pub async fn serve(
-    listener: TcpListener,
-    acceptor: Acceptor,
-    tls: Option<RustlsConfig>,
-    service: Service,
-    site: Site,
-) -> io::Result<()> {
-    let mut server = Server::from_listener(listener)
-        .handle(acceptor.handle.clone())
-        .http1_only()
-        .first_request_timeout(FIRST_REQUEST_TIMEOUT);
-    (server.http_builder().http1().timer(TokioTimer::new()))
-        .header_read_timeout(HEADER_TIMEOUT)
-        .max_buf_size(MAX_BUFFERED_BYTES);
-    let router = router(service, &site).into_service();
-    let application =
-        MapRequest::new(router, move |request: Request<Incoming>| site.normalise(request));
-    let application = ServiceExt::<Request<Incoming>>::into_make_service_with_connect_info::<
-        SocketAddr,
-    >(application);
-    let Some(tls) = tls else { return server.acceptor(acceptor).serve(application).await };
-    // The default offers HTTP/2, which is not served.
-    let mut settings = rustls::ServerConfig::clone(&tls.get_inner());
-    settings.alpn_protocols = vec![b"http/1.1".into()];
-    let tls = RustlsAcceptor::new(RustlsConfig::from_config(settings.into())).acceptor(acceptor);
-    server.acceptor(tls).serve(application).await
+impl Door {
+    /// Never returns. Dropping it loses no connection.
+    async fn admit(&self, open: &watch::Sender<()>) {
+        loop {
+            let Ok((stream, peer)) = self.socket.accept().await else {
+                sleep(PAUSE_AFTER_A_FAILURE).await;
+                continue;
+            };
+            let Ok(place) = self.places.clone().try_acquire_owned() else { continue };
+            // The first drops a client that stops reading its answer. A kernel without these options can still serve.
+            #[cfg(target_os = "linux")]
+            rustix::net::sockopt::set_tcp_user_timeout(&stream, 30_000).ok();
+            stream.set_nodelay(true).ok();
+            let (connections, closing) = (self.connections.clone(), open.subscribe());
+            tokio::spawn(async move {
+                connections.serve(stream, peer, closing).await;
+                drop(place);
+            });
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod across;
 mod api;
 mod blocking;
 pub mod body;
+mod connection;
 mod csv;
 mod error;
 pub mod listener;

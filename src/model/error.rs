@@ -97,6 +97,10 @@ impl Error {
         Self::new(ErrorKind::Unavailable, message)
     }
 
+    pub fn stopping() -> Self {
+        Self::unavailable("The server is stopping, and has not carried out this request.")
+    }
+
     /// The cause is logged, and never shown to a caller.
     pub fn damaged(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Damaged, cause.to_string())

@@ -34,6 +34,10 @@ pub const IMPORT_ALIASED_VALUES: usize = 250_000;
 /// For any body but an event or a batch.
 pub const BODY_BYTES: usize = 256 << 10;
 pub const BODY_TIME: Duration = Duration::from_secs(30);
+/// For callers with kept-alive connections to be told that the server is stopping. Nobody waits meanwhile.
+pub const TIME_TO_LEAVE_AT_A_STOP: Duration = Duration::from_secs(1);
+/// Once a stopping server takes no more connections, for a request from its start. New callers wait meanwhile.
+pub const TIME_TO_ARRIVE_AT_A_STOP: Duration = Duration::from_millis(500);
 /// For names, and for ids that callers choose, such as `externalId`.
 pub const NAME_CHARS: usize = 255;
 pub const DESCRIPTION_CHARS: usize = 500;

@@ -77,6 +77,7 @@ impl TestApp {
             lookup: Some(Arc::new(lookup)),
             admin_key: self.admin_key.clone(),
             master_key: self.master_key.clone(),
+            socket: None,
         };
         Server::start(Config::try_parse_from(flags)?, environment)
     }
@@ -96,7 +97,7 @@ impl TestApp {
     }
 
     pub fn stop(&mut self) {
-        self.server.take().unwrap().stop().unwrap();
+        drop(self.server.take().unwrap());
     }
 
     pub fn restart(&mut self) {

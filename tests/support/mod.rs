@@ -16,6 +16,7 @@ mod proxy;
 mod receiver;
 mod remains;
 mod reply;
+mod restarts;
 mod tls;
 
 use std::str::FromStr;
@@ -35,6 +36,7 @@ pub use process::Process;
 pub use proxy::Proxy;
 pub use receiver::{Answer, Receiver, Request, hmac_hex};
 pub use reply::Reply;
+pub use restarts::{Aftermath, Restarts};
 pub use serde_json::{Value, json};
 pub use tls::{Authority, SelfSigned};
 

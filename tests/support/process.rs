@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::net::TcpListener;
 use std::ops::Deref;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -27,6 +29,7 @@ pub struct Process {
     pub variables: HashMap<String, OsString>,
     /// A program, with its arguments, that becomes the server.
     pub wrapper: Vec<String>,
+    socket: Option<TcpListener>,
     folder: TempDir,
 }
 
@@ -60,13 +63,39 @@ impl Process {
             flags: LOOPBACK.iter().chain(flags).map(|&flag| flag.into()).collect(),
             variables: HashMap::new(),
             wrapper: Vec::new(),
+            socket: None,
             folder,
         }
+    }
+
+    /// Keeps a socket open, and passes it to each server that starts, as systemd does.
+    pub fn with_socket(mut self) -> Self {
+        let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+        rustix::net::listen(&socket, 4096).unwrap();
+        let script = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" "$@" 3<&0 </dev/null"#;
+        (self.socket, self.wrapper) =
+            (Some(socket), ["/bin/sh", "-c", script].map(String::from).into());
+        self
     }
 
     /// Returns once it is listening.
     pub fn start(&mut self) {
         self.spawn();
+        self.wait_until_listening();
+    }
+
+    /// Starts a second server, and stops the first once that waits for it. It needs the flag `--wait-for-lock`.
+    pub fn replace(&mut self) {
+        let waits = |server: &Self| server.log().matches("waiting for the Hookwell").count();
+        let (mut old, earlier) = (self.running.take().unwrap(), waits(self));
+        self.spawn();
+        eventually("the second server waits", || waits(self) > earlier);
+        kill_process(Pid::from_child(&old.child), Signal::TERM).unwrap();
+        self.wait_until_listening();
+        assert!(old.child.wait().unwrap().success(), "{}", self.log());
+    }
+
+    fn wait_until_listening(&mut self) {
         eventually("the server prints its address", || {
             assert_eq!(self.exit_status(), None, "the server did not start:\n{}", self.log());
             self.printed().contains(LISTENING)
@@ -81,6 +110,9 @@ impl Process {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
         let mut command = binary_under(&self.wrapper, &["serve", "--listen", &self.listen]);
         command.args(&self.flags).envs(&self.variables).current_dir(&self.folder);
+        if let Some(socket) = &self.socket {
+            command.stdin(OwnedFd::from(socket.try_clone().unwrap()));
+        }
         self.running = Some(Running::logging_to(log, &mut command));
     }
 

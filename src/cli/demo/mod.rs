@@ -52,7 +52,8 @@ pub fn run(options: Options) -> Result<()> {
         &example.origin,
     ]);
     let defaults = Config::from_arg_matches(&given)?;
-    let config = Config { listen: options.listen, data_dir: directory.path().into(), ..defaults };
+    let config =
+        Config { listen: Some(options.listen), data_dir: directory.path().into(), ..defaults };
 
     let clock = Clock::default();
     clock.jump_wall(-millis(HOURS_OF_HISTORY * HOUR));
@@ -80,7 +81,7 @@ pub fn run(options: Options) -> Result<()> {
         });
         signals.wait(&server)
     })?;
-    server.stop()?;
+    drop(server);
     Ok(directory.close()?)
 }
 

@@ -115,6 +115,9 @@ impl ManualAttempts {
             (self.clone(), subscription.id.key, mpsc::sync_channel(0));
         let is_pull = subscription.settings.is_pull();
         let id = self.store.write(move |tx| {
+            if !is_pull && this.dispatcher.is_held() {
+                return Err(Error::stopping());
+            }
             this.tenants.live_subscription(key)?;
             this.store.check_disk(tx, 0)?;
             let before: Key = tx.new_history_key();

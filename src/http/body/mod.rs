@@ -148,8 +148,10 @@ async fn collect(body: &mut Body, sender: OrganisationKey, limit: Limit) -> Resu
         let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(late)? else {
             return Ok(Received { bytes, memory });
         };
-        let frame =
-            frame.map_err(|cause| Error::timeout(format!("The body was cut short: {cause}.")))?;
+        let frame = frame.map_err(|cause| match cause.into_inner().downcast::<Error>() {
+            Ok(refusal) => *refusal,
+            Err(cause) => Error::timeout(format!("The body was cut short: {cause}.")),
+        })?;
         // Any other frame holds trailers.
         piece = frame.into_data().unwrap_or_default();
     }

@@ -51,6 +51,16 @@ impl DataDir {
         }
     }
 
+    /// Returns once no other process holds the directory. Any other fault is left for `lock` to explain.
+    pub fn wait_until_free(path: &Path) -> io::Result<()> {
+        let Ok(handle) = File::open(path) else { return Ok(()) };
+        if matches!(handle.try_lock(), Err(TryLockError::WouldBlock)) {
+            tracing::info!("waiting for the Hookwell that uses {} to stop", path.display());
+            handle.lock()?;
+        }
+        Ok(())
+    }
+
     pub(in crate::store) fn unlock(&self) {
         // If this fails, the lock ends with the process.
         self.handle.unlock().ok();

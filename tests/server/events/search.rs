@@ -157,5 +157,5 @@ fn a_search_stops_when_its_caller_has_gone() {
     assert!(reports.recv().unwrap());
     call.abort();
     assert_eq!(reports.iter().last(), Some(false));
-    server.stop().unwrap();
+    drop(server);
 }
