@@ -1,5 +1,5 @@
 //! ureq's view of one connection. Output is held back until ureq waits for the reply, so that head and body leave in one write,
-//! and its buffer is then freed: a connection that is waiting or idle holds almost no memory.
+//! and a large buffer is then freed: a connection that is waiting or idle holds almost no memory.
 
 use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
@@ -15,6 +15,7 @@ use super::stream::Stream;
 
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
 const USUAL_INPUT_BYTES: usize = 2048;
+const USUAL_OUTPUT_BYTES: usize = 4096;
 
 /// What a connection and its transport share.
 pub struct SharedStream {
@@ -143,7 +144,10 @@ impl Transport for Wire {
         if self.held > 0 {
             self.send_held()?;
         }
-        self.output = Vec::new();
+        self.output.clear();
+        if self.output.capacity() > USUAL_OUTPUT_BYTES {
+            self.output = Vec::new();
+        }
         if self.unread.len() > MAX_HEAD_BYTES {
             return Err(ureq::Error::LargeResponseHeader(self.unread.len(), MAX_HEAD_BYTES));
         }
@@ -181,7 +185,7 @@ impl Buffers for Wire {
     /// The scratch space is for chunked bodies, which are never sent.
     fn tmp_and_output(&mut self) -> (&mut [u8], &mut [u8]) {
         if self.output.is_empty() {
-            self.output = vec![0; self.shared.0.lock().exchange.output_bytes];
+            self.output.resize(self.shared.0.lock().exchange.output_bytes, 0);
         }
         (&mut [], &mut self.output[self.held..])
     }

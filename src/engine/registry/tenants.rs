@@ -32,7 +32,8 @@ struct Entry {
 
 #[derive(Default)]
 struct All {
-    entries: BTreeMap<OrganisationKey, Box<Entry>>,
+    entries: FxHashMap<OrganisationKey, Box<Entry>>,
+    in_order: BTreeSet<OrganisationKey>,
     by_id: HashMap<String, Arc<Organisation>>,
     by_uid: HashMap<String, Arc<Organisation>>,
     subscriptions: FxHashMap<SubscriptionKey, Arc<Subscription>>,
@@ -88,7 +89,7 @@ impl Tenants {
     ) -> Vec<Arc<Organisation>> {
         let (all, keys) =
             (self.0.read(), OrganisationKey(*keys.start())..=OrganisationKey(*keys.end()));
-        let within = all.entries.range(keys).map(|(_, entry)| entry.organisation.clone());
+        let within = all.in_order.range(keys).map(|key| all.entries[key].organisation.clone());
         if oldest_first { within.take(count).collect() } else { within.rev().take(count).collect() }
     }
 
@@ -104,7 +105,7 @@ impl Tenants {
         wanted: impl Fn(&Organisation) -> bool,
     ) -> Vec<Organisation> {
         let all = self.0.read();
-        let older = all.entries.range(..before).rev().map(|(_, entry)| entry.organisation.as_ref());
+        let older = all.in_order.range(..before).rev().map(|key| &*all.entries[key].organisation);
         older.filter(|organisation| wanted(organisation)).take(count).cloned().collect()
     }
 
@@ -237,6 +238,7 @@ impl Tenants {
             version: RevisionKey(0),
             listeners: Some(watch::Sender::new(())),
         };
+        all.in_order.insert(organisation.key);
         all.entries.entry(organisation.key).or_insert_with(|| new().into()).organisation =
             organisation.clone();
     }
@@ -245,6 +247,7 @@ impl Tenants {
     pub(super) fn remove_organisation(&self, key: OrganisationKey) -> BTreeSet<SubscriptionKey> {
         let mut all = self.0.write();
         let Some(entry) = all.entries.remove(&key) else { return BTreeSet::new() };
+        all.in_order.remove(&key);
         all.by_id.remove(&entry.organisation.id);
         all.forget_uid(Some(&entry.organisation));
         entry.subscriptions.iter().for_each(|key| drop(all.subscriptions.remove(key)));

@@ -63,6 +63,7 @@ pub const MOST_THREADS: u32 = OPENINGS + FURTHER + RELIEF + SUSPECT;
 const ORGANISATION_TIMES_FREE: usize = 16;
 const QUEUE_PARTS_OF_FREE: u32 = 4;
 const JAMMED_AFTER: Duration = Duration::from_millis(100);
+const SPARE_MEMBERS: usize = 256;
 
 /// An organisation that holds threads or wants some.
 #[derive(Default)]
@@ -80,6 +81,9 @@ pub struct Shares {
     sizes: [u32; CLASSES],
     held: [u32; CLASSES],
     members: FxHashMap<OrganisationKey, Box<Member>>,
+    /// Among many organisations, nearly every attempt makes a member and ends it, so idle ones are used again.
+    #[expect(clippy::vec_box, reason = "they move to and from the map")]
+    spare: Vec<Box<Member>>,
     ring: VecDeque<OrganisationKey>,
     /// For each share, the organisations that found it full.
     awaiting_room: [VecDeque<OrganisationKey>; CLASSES],
@@ -94,6 +98,7 @@ impl Shares {
             sizes: sizes.map(|size| (size * threads.min(MOST_THREADS) / MOST_THREADS).max(1)),
             held: [0; CLASSES],
             members: FxHashMap::default(),
+            spare: Vec::new(),
             ring: VecDeque::new(),
             awaiting_room: Default::default(),
             further_moved_at: Moment(0),
@@ -223,7 +228,7 @@ impl Shares {
             }
         }
         if member.is_idle() {
-            self.members.remove(&organisation);
+            self.forget(organisation);
         }
         None
     }
@@ -233,14 +238,24 @@ impl Shares {
         organisation: OrganisationKey,
         change: impl FnOnce(&mut Member) -> T,
     ) -> T {
-        let member = self.members.entry(organisation).or_default();
+        let member = self.members.entry(organisation);
+        let member = member.or_insert_with(|| self.spare.pop().unwrap_or_default());
         let output = change(member);
         if member.wants_a_turn() && !std::mem::replace(&mut member.in_ring, true) {
             self.ring.push_back(organisation);
         } else if member.is_idle() {
-            self.members.remove(&organisation);
+            self.forget(organisation);
         }
         output
+    }
+
+    fn forget(&mut self, organisation: OrganisationKey) {
+        let idle = self.members.remove(&organisation);
+        if let Some(mut member) = idle.filter(|_| self.spare.len() < SPARE_MEMBERS) {
+            member.queues.iter_mut().for_each(|queues| queues.shrink_to(4));
+            (member.last_served, member.further_moved_at) = Default::default();
+            self.spare.push(member);
+        }
     }
 }
 
