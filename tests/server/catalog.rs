@@ -35,6 +35,7 @@ fn a_new_install_describes_the_document_user_and_alert_events_to_anyone() {
     for alert in ["failing", "recovered", "backlogged", "disabled", "dead_lettered"] {
         assert!(entry(&app, &format!("hookwell.subscription.{alert}")).is_some(), "{alert}");
     }
+    entry(&app, "hookwell.database.damaged").unwrap().has(json!({"fields": ["message"]}));
 }
 
 #[test]
