@@ -34,6 +34,7 @@ mod pull;
 mod reads;
 mod replicated;
 mod report;
+mod restart;
 mod search;
 mod server;
 mod shape;
@@ -125,6 +126,9 @@ const SCENARIOS: &[Scenario] = &[
     }),
     scenario("replicated", "`steady` and `real` beside Litestream, also while S3 is down", |_| {
         replicated::run()
+    }),
+    scenario("restart", "the longest publish over twenty restarts on a passed socket", |_| {
+        restart::run()
     }),
     scenario("abuse", "slow clients, the largest batches and oversized input", |_| abuse::run()),
     scenario("soak", "`real` for twenty minutes", |_| soak::run()),

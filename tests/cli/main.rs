@@ -9,6 +9,7 @@ mod import;
 mod listen;
 mod publish;
 mod serve;
+mod stopping;
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,4 @@
-//! SIGTERM, unlike a crash, repeats nothing.
+//! SIGTERM, unlike a crash, repeats nothing. With a passed socket, it refuses nothing either.
 
 use crate::support::*;
 
@@ -19,4 +19,27 @@ fn sigterm_lets_attempts_in_flight_finish_and_records_them() {
     assert_eq!(results, vec![json!(["SUCCEEDED", 1]); EVENTS]);
     server.stop();
     assert_eq!(hook.count(), EVENTS, "a delivery was repeated");
+}
+
+/// The benchmark `restart` shows how long the publishers wait.
+fn assert_unnoticed(restart: fn(&mut Process)) {
+    let mut server = Process::on_disk(&["--wait-for-lock"]).with_socket();
+    server.start();
+    let pause = Duration::from_millis(20);
+    let restarts = Restarts { count: 20, restart, publishers: 4, pause, events_between: 20 };
+    let Aftermath { acknowledged, failures, missing, doubled, .. } = restarts.run(&mut server);
+    assert_eq!((failures, missing, doubled), (vec![], 0, 0));
+    assert!(acknowledged.len() > 400);
+    server.stop();
+    server.assert_check_passes();
+}
+
+#[test]
+fn twenty_restarts_as_systemd_makes_them_refuse_and_lose_nothing() {
+    assert_unnoticed(Process::restart);
+}
+
+#[test]
+fn twenty_restarts_with_the_next_server_waiting_refuse_and_lose_nothing() {
+    assert_unnoticed(Process::replace);
 }
