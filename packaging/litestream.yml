@@ -1,7 +1,7 @@
 # Replicates Hookwell's database to S3 with Litestream 0.5. See docs/lost-machine.md.
 #
-# Copy it to /etc/litestream.yml and fill in the replica. Leave meta-path, min-checkpoint-page-count
-# and truncate-page-n at their defaults: Hookwell relies on them.
+# Copy it to /etc/litestream.yml and fill in the replica. Leave meta-path and
+# min-checkpoint-page-count at their defaults: Hookwell relies on them.
 
 dbs:
   - path: /var/lib/hookwell/hookwell.db
@@ -9,6 +9,8 @@ dbs:
     monitor-interval: 500ms
     # Erased data leaves the write-ahead log at a checkpoint.
     checkpoint-interval: 10s
+    # Out of reach. Otherwise Litestream blocks writing whenever a long backup makes the log grow.
+    truncate-page-n: 1000000000
     replica:
       type: s3
       bucket: YOUR_BUCKET

@@ -145,6 +145,9 @@ class LostMachine(unittest.TestCase):
         self.wait_for_the_log_to_start_over()
         machine.running["s3"].send_signal(signal.SIGCONT)
 
+        machine.run(
+            ["hookwell", "backup", "backup", "--data-dir", machine.data], self.folder
+        )
         machine.stop("hookwell")
         machine.start("hookwell")
         self.wait_for_the_log_to_start_over()

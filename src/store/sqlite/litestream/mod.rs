@@ -54,6 +54,8 @@ pub(super) struct Litestream {
     next_pause: Instant,
     /// Some while it runs.
     pin: Option<Pin>,
+    /// The end of the log after Hookwell's last commit. What follows it is Litestream's own.
+    committed: Option<Position>,
     /// The end of the log when the pin was lifted.
     lifted_at: Option<Position>,
     /// A request to empty the log, and the end of the log when it was first seen.
@@ -73,6 +75,7 @@ impl Litestream {
             running_until: now,
             next_pause: now,
             pin: None,
+            committed: None,
             lifted_at: None,
             emptying: None,
         })
@@ -108,7 +111,7 @@ impl Litestream {
         let kept_bytes = if presence == Presence::Stopped { 0 } else { 2 * self.wal_bytes };
         writer.pragma_update(None, "journal_size_limit", kept_bytes as i64)?;
         self.pin = (presence == Presence::Running).then(|| Pin::new(&self.database)).transpose()?;
-        self.presence = presence;
+        (self.presence, self.committed) = (presence, None);
         match presence {
             Presence::Running => tracing::info!("Litestream is reading the database"),
             Presence::Stopped => tracing::warn!("Litestream is not reading the database"),
@@ -126,6 +129,7 @@ impl Litestream {
     /// For a commit that added to the log.
     pub fn after_commit(&mut self, database: &File) {
         report(self.pin.as_mut().map_or(Ok(()), Pin::move_to_end));
+        self.committed = self.index.end().ok();
         report(self.sit_out_round_if_due(database));
     }
 
@@ -151,7 +155,7 @@ impl Litestream {
             return Ok(());
         }
         self.keep_pinned()?;
-        if self.trail.end() == Some(end) {
+        if self.has_read_all(end) {
             wal::sync(database);
             self.lift(end)?;
         }
@@ -173,6 +177,13 @@ impl Litestream {
         self.trail.end().is_some_and(|read| read.salt == end.salt)
     }
 
+    /// Its own rows do not count, since it reads them before its next checkpoint.
+    fn has_read_all(&mut self, end: Position) -> bool {
+        let committed = *self.committed.get_or_insert(end);
+        let needed = if committed.salt == end.salt { committed.offset } else { 0 };
+        self.trail.end().is_some_and(|read| read.salt == end.salt && read.offset >= needed)
+    }
+
     fn sit_out_round_if_due(&mut self, database: &File) -> Result<()> {
         let (end, now) = (self.index.end()?, Instant::now());
         let is_wanted =
@@ -187,7 +198,7 @@ impl Litestream {
             if later != end && self.has_followed(later) {
                 return Ok(());
             }
-            if later == end && self.lifted_at != Some(end) && self.trail.end() == Some(end) {
+            if later == end && self.lifted_at != Some(end) && self.has_read_all(end) {
                 self.lift(end)?;
             }
             std::thread::sleep(POLL_EVERY);
