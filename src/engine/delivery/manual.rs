@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::caller;
 use crate::engine::dispatch::Dispatcher;
+use crate::engine::dispatch::scheduler::Scheduler;
 use crate::engine::publish::{Additions, BYTES_TO_SEND_AGAIN, DiskBudget, Intake, bytes_on_disk};
 use crate::engine::registry::{Author, Recipient, Tenants};
 use crate::model::access::Tenant;
@@ -16,6 +17,7 @@ use crate::model::id::{DeliveryId, EventId, Key, OrganisationKey};
 use crate::model::limits;
 use crate::model::share::Share;
 use crate::model::subscription::Subscription;
+use crate::model::time::Moment;
 use crate::store::queue::{self, Generation};
 use crate::store::{Packed, Store, Tx, deliveries, events};
 
@@ -108,8 +110,9 @@ impl ManualAttempts {
                 "Nothing is sent while the server runs with --hold-deliveries.",
             ));
         }
-        self.check_allowance(subscription.organisation)?;
-        let _caller = (self.callers.try_take(subscription.organisation, 1))
+        let organisation = subscription.organisation;
+        self.check_allowance(organisation)?;
+        let _caller = (self.callers.try_take(organisation, 1))
             .ok_or_else(|| Error::unavailable("Too many tests and replays are under way: an organisation can have up to 32 at once."))?;
         let (this, key, (caller, recorded)) =
             (self.clone(), subscription.id.key, mpsc::sync_channel(0));
@@ -126,6 +129,10 @@ impl ManualAttempts {
                 this.dispatcher.look_at_disk_after(tx, key);
                 return Ok(id);
             }
+            // Others that were made at the same time may have used up what was left.
+            refuse_until(&this.dispatcher, |scheduler, now| {
+                scheduler.book_start(organisation, now)
+            })?;
             // One that was waiting already gets an attempt on top of its schedule.
             let is_extra = id.key.0 < before;
             tx.after_commit(move || this.dispatcher.attempt_now(key, id.key, is_extra, caller));
@@ -143,10 +150,17 @@ impl ManualAttempts {
                 "This organisation is suspended, so nothing is sent until it is active again.",
             ));
         }
-        let wait = self.dispatcher.ask(|scheduler, now| {
-            Some(scheduler.allowance_spent_until(organisation, now)?.since(now))
-        });
-        let refusal = "This organisation has used up its limits.attemptsPerMinute, which tests and replays count towards.";
-        wait.map_or(Ok(()), |wait| Err(Error::rate_limited(refusal, wait)))
+        refuse_until(&self.dispatcher, |scheduler, now| {
+            scheduler.allowance_spent_until(organisation, now)
+        })
     }
+}
+
+fn refuse_until(
+    dispatcher: &Arc<Dispatcher>,
+    spent_until: impl FnOnce(&mut Scheduler, Moment) -> Option<Moment>,
+) -> Result<()> {
+    let wait = dispatcher.tell(|scheduler, now| Some(spent_until(scheduler, now)?.since(now)));
+    let refusal = "This organisation has used up its limits.attemptsPerMinute, which tests and replays count towards.";
+    wait.map_or(Ok(()), |wait| Err(Error::rate_limited(refusal, wait)))
 }

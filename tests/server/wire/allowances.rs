@@ -65,6 +65,17 @@ fn tests_count_towards_the_limit_and_are_refused_past_it() {
 }
 
 #[test]
+fn tests_that_are_made_at_once_do_not_pass_the_limit() {
+    let app = TestApp::new();
+    let acme = app.organisation("acme");
+    let hook = acme.hook(json!({}));
+    limit(&app, json!(2));
+    let path = hook.at("/test");
+    std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(|| acme.post(&path, "{}")))));
+    assert_eq!((hook.count(), hook.deliveries().len()), (2, 2));
+}
+
+#[test]
 fn a_suspended_organisation_is_sent_nothing_until_it_is_active_again() {
     let mut app = TestApp::new();
     let (acme, globex) = (app.organisation("acme"), app.organisation("globex"));

@@ -154,6 +154,15 @@ impl Scheduler {
         self.change(subscription, now, |queue, _| queue.start_afresh());
     }
 
+    /// Counts a test or replay against the organisation's `attemptsPerMinute`, or says until when that is used up.
+    pub fn book_start(&mut self, organisation: OrganisationKey, now: Moment) -> Option<Moment> {
+        let spent_until = self.allowances.spent_until(organisation, now);
+        if spent_until.is_none() {
+            self.allowances.count_start(organisation, now);
+        }
+        spent_until
+    }
+
     /// Sends a waiting delivery as soon as there is a processor, whatever else holds, unless it is already in flight.
     pub fn attempt_now(
         &mut self,
@@ -213,7 +222,10 @@ impl Scheduler {
                 None => self.start_in_turn(now)?,
             };
         self.sending += 1;
-        permit.rate_limited |= self.allowances.count_start(permit.organisation, now);
+        permit.rate_limited |= match permit.is_scheduled() {
+            true => self.allowances.count_start(permit.organisation, now),
+            false => self.allowances.is_limited(permit.organisation),
+        };
         if permit.costly {
             let slow =
                 self.queues.get(&permit.subscription).is_some_and(|queue| queue.builds_slowly());
