@@ -126,8 +126,9 @@ fn saving_a_secret_that_libraries_refuse_says_how_to_pass_it() {
 }
 
 #[test]
-fn the_readmes_secret_verifies_with_a_library() {
-    let (_, rest) = include_str!("../../../README.md").split_once(r#""secret": ""#).unwrap();
+fn the_manuals_secret_verifies_with_a_library() {
+    let (_, rest) =
+        include_str!("../../../docs/getting-started.md").split_once(r#""secret": ""#).unwrap();
     let (secret, app) = (rest.split('"').next().unwrap(), TestApp::new());
     let hook = app.hook(json!({"secret": secret}));
     hook.test(json!({}));
