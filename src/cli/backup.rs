@@ -1,6 +1,8 @@
 //! `hookwell backup`
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -8,8 +10,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::check::{describe, list};
 use crate::app::{DEFAULT_DATA_DIR, Environment};
+use crate::model::clock::Clock;
 use crate::store::backup::{self, Report, Stage};
 use crate::store::check::Verdict;
+use crate::store::last_backup;
 
 /// Write a verified copy of the data, even while the server runs
 #[derive(Args)]
@@ -30,6 +34,8 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<()> {
     let master_key = Environment::from_environment()?.master_key;
+    let clock = Clock::default();
+    let taken_at = clock.wall();
     let verdict = backup::backup(
         &options.data_dir,
         &options.dir,
@@ -40,7 +46,10 @@ pub fn run(options: Options) -> Result<()> {
     let dir = options.dir.display();
     match verdict {
         Verdict::Sound(census) => {
-            println!("Wrote a verified backup to {dir}: {}", describe(&census))
+            println!("Wrote a verified backup to {dir}: {}", describe(&census));
+            if let Err(error) = last_backup::note(&options.data_dir, taken_at, clock.wall()) {
+                eprintln!("warning: the server will not know of this backup: {error:#}");
+            }
         }
         Verdict::Damaged(faults) => bail!(
             "the copy is damaged:\n{}\nIt is kept in {dir}, and marked with {}. Keep your older backups.",
@@ -58,11 +67,15 @@ pub(super) fn progress() -> Result<Report> {
         .with_style(style)
         .with_message("Copying")
         .with_finish(ProgressFinish::AndClear);
-    Ok(Box::new(move |progress| match progress {
-        Stage::Copying { bytes, of } => {
-            bar.set_length(of);
-            bar.set_position(bytes);
+    Ok(Arc::new(move |progress| {
+        match progress {
+            Stage::Copying { bytes, of } => {
+                bar.set_length(of);
+                bar.set_position(bytes);
+            }
+            Stage::Verifying if bar.message() != "Verifying" => bar.set_message("Verifying"),
+            Stage::Verifying => {}
         }
-        Stage::Verifying => bar.set_message("Verifying"),
+        ControlFlow::Continue(())
     }))
 }

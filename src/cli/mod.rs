@@ -12,6 +12,7 @@ mod login;
 mod man;
 mod publish;
 mod restore;
+mod rotate_master_key;
 mod serve;
 
 use std::process::ExitCode;
@@ -40,6 +41,7 @@ enum Command {
     Backup(backup::Options),
     Restore(restore::Options),
     Check(check::Options),
+    RotateMasterKey(rotate_master_key::Options),
     Completions(completions::Options),
     Man(man::Options),
 }
@@ -56,6 +58,7 @@ pub fn run() -> ExitCode {
         Command::Backup(options) => backup::run(options),
         Command::Restore(options) => restore::run(options),
         Command::Check(options) => check::run(options),
+        Command::RotateMasterKey(options) => rotate_master_key::run(options),
         Command::Completions(options) => completions::run(options, Command::command()),
         Command::Man(options) => man::run(options, Command::command()),
     };

@@ -60,8 +60,8 @@ pub use sqlite::tx::{Progress, STEP, Tx};
 use sqlite::vault::Vault;
 pub use sqlite::wal::shrink_file;
 pub use sqlite::writer::{Turn, Writer, wait_for};
-pub use sqlite::{backup, check, data_dir, scrub, space};
-use sqlite::{db, install, migrations, wal};
+pub use sqlite::{backup, check, data_dir, last_backup, master_key, scrub, space};
+use sqlite::{db, migrations, wal};
 
 type Readers = Pool<SqliteConnectionManager>;
 
@@ -100,7 +100,11 @@ impl Store {
         let vault = if version == 0 {
             Vault::new(&dir.master_key_or_new(master_key)?)?
         } else {
-            install::unlock(&connection, &data_dir::master_key(path, master_key)?)?
+            let (key, vault) = master_key::find(path, &connection, master_key)?;
+            if let Err(error) = master_key::settle_files(&dir, &key) {
+                tracing::error!("cannot tidy up after a change of the master key: {error:#}");
+            }
+            vault
         };
         let unprepared = || format!("cannot prepare {}", file.display());
         let takeover = Takeover::find(&connection, &dir, version).with_context(unprepared)?;

@@ -71,6 +71,29 @@ fn open(vault: &Vault, owner: Key, sealed: &[u8]) -> Option<(CustomHeaders, Cred
     Some((CustomHeaders::stored(secrets.headers)?, secrets.credentials, keyring?))
 }
 
+#[derive(Default)]
+pub struct Resealed {
+    pub subscriptions: u64,
+    /// Those whose secrets the old key did not open.
+    pub unreadable: u64,
+}
+
+/// Seals every subscription's secrets with another key, a row at a time. Each keeps its size, and so its charge.
+pub(super) fn reseal(db: &Db, old: &Vault, new: &Vault) -> Result<Resealed> {
+    let next = "SELECT key, secrets FROM subscriptions WHERE key > ? AND secrets IS NOT NULL ORDER BY key LIMIT 1";
+    let (mut resealed, mut after) = (Resealed::default(), Key::MIN);
+    while let Some((key, sealed)) = db.one(next, [after], |row| <(Key, Vec<u8>)>::try_from(row))? {
+        let opened = old.open(key, &sealed);
+        resealed.subscriptions += 1;
+        resealed.unreadable += u64::from(opened.is_none());
+        // The old key would still reveal most of what is damaged, so that becomes zeros.
+        let sealed = opened.map_or(Ok(vec![0; sealed.len()]), |secrets| new.seal(key, secrets))?;
+        db.execute("UPDATE subscriptions SET secrets = ? WHERE key = ?", (sealed, key))?;
+        after = key;
+    }
+    Ok(resealed)
+}
+
 /// Stores a new subscription, or a new revision of one.
 pub fn save(tx: &Tx, vault: &Vault, subscription: &Subscription) -> Result<()> {
     let Subscription { id, organisation, revision, selection_revision, created_at, .. } =

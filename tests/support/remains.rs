@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use memchr::memmem;
+use rustc_hash::FxHashSet;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::TestApp;
@@ -17,6 +18,20 @@ impl TestApp {
         assert!(
             Command::new("cp").arg("-R").arg(self.data_dir()).arg(to).status().unwrap().success()
         );
+    }
+
+    /// All that is sealed with the master key. The server must be stopped.
+    pub fn sealed(&self) -> Vec<Vec<u8>> {
+        let sql = "SELECT key_check FROM install UNION ALL SELECT secrets FROM subscriptions WHERE secrets IS NOT NULL";
+        let database = self.database();
+        let mut rows = database.prepare(sql).unwrap();
+        rows.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    }
+
+    /// Whether any file has a run of 31 bytes from one of these, which must be random.
+    pub fn holds_part_of(&self, sealed: &[Vec<u8>]) -> bool {
+        let parts = FxHashSet::from_iter(sealed.iter().flat_map(|bytes| bytes.chunks_exact(16)));
+        self.remains().0.iter().any(|file| file.windows(16).any(|run| parts.contains(run)))
     }
 
     pub fn remains(&self) -> Remains {

@@ -17,7 +17,7 @@ use crate::engine::registry::{Effort, Route, Tenants};
 use crate::model::access::organisation::{self, Organisation};
 use crate::model::delivery::health::{Alert, Health, Review};
 use crate::model::error::Result;
-use crate::model::event::Content;
+use crate::model::event::{Content, event_type};
 use crate::model::id::{Key, OrganisationKey, SubscriptionKey};
 use crate::model::subscription::Subscription;
 use crate::model::time::{MINUTE, Moment};
@@ -154,9 +154,18 @@ impl Alerts {
 
     pub fn raise_damage(&self, tx: &Tx) -> Result<()> {
         let message = "Hookwell's database is damaged. What is sound goes on. Run `hookwell check`, and keep your older backups.";
+        self.tell_operator(tx, event_type::DATABASE_DAMAGED, &json!({"message": message}))
+    }
+
+    pub fn raise_failed_backup(&self, tx: &Tx, reason: &str) -> Result<()> {
+        let message = format!("Hookwell's scheduled backup failed: {reason}.");
+        let data = json!({"message": message, "reason": reason});
+        self.tell_operator(tx, event_type::BACKUP_FAILED, &data)
+    }
+
+    fn tell_operator(&self, tx: &Tx, event_type: &str, data: &Value) -> Result<()> {
         let system = self.tenants.organisation_by_id(organisation::SYSTEM)?.key;
-        self.publish(tx, system, "hookwell.database.damaged", &json!({"message": message}))
-            .map(drop)
+        self.publish(tx, system, event_type, data).map(drop)
     }
 
     /// Gives its cost: the deliveries, or the routing if that is more, since the writer does it.

@@ -92,9 +92,10 @@ impl Links {
         self.portal.as_ref().map_or(OWN_NAME, |portal| portal.branding.shown_name())
     }
 
-    /// Alerts have Hookwell's name in their types.
+    /// Alerts have Hookwell's name in their types, and those about the server never reach a visitor.
     pub fn shows_type(&self, event_type: &str) -> bool {
-        !(self.is_branded() && event_type::is_reserved(event_type))
+        !(self.is_branded() && event_type::is_reserved(event_type)
+            || self.portal.is_some() && event_type::is_about_server(event_type))
     }
 
     /// A message of Hookwell's own, such as an error. A visitor gets it without what only the operator can act on.

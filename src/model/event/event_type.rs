@@ -5,6 +5,8 @@ use crate::model::limits::EVENT_TYPE_CHARS;
 /// Types under this prefix are Hookwell's own alerts.
 pub const RESERVED_PREFIX: &str = "hookwell.";
 pub const RESERVED_PROBLEM: &str = "must not start with \"hookwell.\", which is reserved";
+pub const DATABASE_DAMAGED: &str = "hookwell.database.damaged";
+pub const BACKUP_FAILED: &str = "hookwell.backup.failed";
 
 pub fn check(event_type: &str) -> Result<(), String> {
     if !event_type.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.:/-".contains(&byte)) {
@@ -18,6 +20,11 @@ pub fn check(event_type: &str) -> Result<(), String> {
 
 pub fn is_reserved(event_type: &str) -> bool {
     event_type.starts_with(RESERVED_PREFIX)
+}
+
+/// Such an alert is published only in `system`.
+pub fn is_about_server(event_type: &str) -> bool {
+    [DATABASE_DAMAGED, BACKUP_FAILED].contains(&event_type)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 
 CREATE TABLE install (
     only_row          INTEGER PRIMARY KEY CHECK (only_row = 1),
-    -- A constant sealed with the master key, to recognise a wrong one.
+    -- The secret that signs cursors, or in format 1 a constant. It is sealed with the master key, to recognise a wrong one.
     key_check         BLOB NOT NULL,
     -- A key is the steady microsecond of its making, or one more than the last key.
     -- Events, deliveries and attempts may have higher keys than this.

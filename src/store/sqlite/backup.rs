@@ -4,8 +4,10 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::backup::{Backup, StepResult};
@@ -29,7 +31,14 @@ pub enum Stage {
     Verifying,
 }
 
-pub type Report = Box<dyn Fn(Stage) + Send + Sync>;
+/// Called often. A break ends the backup with an error.
+pub type Report = Arc<dyn Fn(Stage) -> ControlFlow<()> + Send + Sync>;
+
+/// Of SQLite's virtual machine: a few dozen rows.
+const STEPS_A_REPORT: i32 = 200;
+const REPORT_EVERY: Duration = Duration::from_millis(5);
+/// Syncing a large copy all at once would hold up the syncs of a server on the same disk.
+const BYTES_A_SYNC: u64 = 4 << 20;
 
 /// The copy keeps its source's format, so that the version which wrote it can restore it. It is kept whatever the verdict.
 pub fn backup(
@@ -42,8 +51,11 @@ pub fn backup(
     let Existing { connection, version, master_key, vault } =
         check::open_existing(data_dir, master_key)?;
     let dir = lock_unused(to)?;
-    let file = copy(connection, &dir, report)?;
-    let verdict = check::verify(&db::connect(file.path())?, version, &vault)?;
+    let file = copy(connection, &dir, report.clone())?;
+    let mut copied = db::connect(file.path())?;
+    copied.progress_handler(STEPS_A_REPORT, Some(move || report(Stage::Verifying).is_break()))?;
+    let verdict = check::verify(&copied, version, &vault)?;
+    drop(copied);
     if let Verdict::Damaged(faults) = &verdict {
         let mut mark = dir.new_file()?;
         writeln!(mark, "This backup was damaged when it was made.\n\n{}", faults.join("\n"))?;
@@ -111,16 +123,23 @@ fn lock_unused(dir: &Path) -> Result<DataDir> {
 
 /// One snapshot, in a file with no write-ahead log, which is how `takeover` knows a backup in format 1.
 fn copy(mut source: Connection, dir: &DataDir, report: Report) -> Result<NamedTempFile> {
-    let (mut file, report) = (dir.new_file()?, Arc::new(report));
+    let (mut file, mut synced, mut reported_at) = (dir.new_file()?, 0, Instant::now());
     let (watched, of, reporter): (File, _, _) =
         (file.reopen()?, space::used_bytes(&Db::bare(&source))?, report.clone());
     let watch = move || {
-        // Only the progress bar depends on this.
+        if reported_at.elapsed() < REPORT_EVERY {
+            return false;
+        }
+        reported_at = Instant::now();
         let bytes = watched.metadata().map_or(0, |metadata| metadata.len());
-        reporter(Stage::Copying { bytes, of });
-        false
+        if bytes >= synced + BYTES_A_SYNC {
+            // The last sync, which is through another descriptor, reports any failure again.
+            watched.sync_data().ok();
+            synced = bytes;
+        }
+        reporter(Stage::Copying { bytes, of }).is_break()
     };
-    source.progress_handler(20_000, Some(watch))?;
+    source.progress_handler(STEPS_A_REPORT, Some(watch))?;
     let path = file.path().to_str().context("the directory's name must be UTF-8")?;
     let copied = match source.execute("VACUUM INTO ?", [path]) {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => {
@@ -135,7 +154,7 @@ fn copy(mut source: Connection, dir: &DataDir, report: Report) -> Result<NamedTe
         format!("cannot copy to {}: a disk is full or failing", dir.path.display())
     })?;
     ensure!(file.as_file().metadata()?.len() > 0, "the copy is empty");
-    report(Stage::Verifying);
+    ensure!(report(Stage::Verifying).is_continue(), "the copy was called off");
     Ok(file)
 }
 

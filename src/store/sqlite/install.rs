@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::Context;
 use rusqlite::{Connection, params};
 
 use super::db::Db;
@@ -118,21 +118,23 @@ pub(in crate::store) fn create(db: &Db, vault: &Vault, clock: &Clock) -> Result<
         "INSERT INTO install (only_row, key_check, last_key, wall_lead_ms,
              least_key_lead_ms, most_key_lead_ms, counted_through, hash_seed)
          VALUES (1, ?1, ?3, ?2, -?2, -?2, 0, random())",
-        params![vault.seal(0, b"hookwell".into())?, lead, clock.steady().first_key()],
+        params![vault.key_check(vault)?, lead, clock.steady().first_key()],
     )?;
     Ok(())
+}
+
+pub(super) fn change_key(db: &Db, old: &Vault, new: &Vault) -> Result<()> {
+    db.execute("UPDATE install SET key_check = ?", [new.key_check(old)?]).map(drop)
 }
 
 pub(in crate::store) fn unlock(connection: &Connection, master_key: &str) -> anyhow::Result<Vault> {
     let vault = Vault::new(master_key)?;
     let check: Vec<u8> =
         Db::bare(connection).value("SELECT key_check FROM install", [])?.ok_or_else(missing)?;
-    ensure!(
-        vault.open(0, &check).is_some(),
+    vault.checked_by(&check).context(
         "this is the wrong master key for the database: use the master.key or \
-         HOOKWELL_MASTER_KEY that it was made with"
-    );
-    Ok(vault)
+         HOOKWELL_MASTER_KEY that it was made with, or the new one if the key was rotated",
+    )
 }
 
 /// Keys that hold every row made in the range, even if the wall clock has jumped.

@@ -8,12 +8,16 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use anyhow::ensure;
+use rusqlite::Connection;
 
 use super::db::{self, Db};
 use super::pages::{self, Page, Tail};
-use super::space::PAGE_BYTES;
+use super::space::{self, PAGE_BYTES};
 use super::tx::Tx;
-use super::{litestream, wal};
+use super::{litestream, migrations, wal};
 use crate::model::error::{Error, Result};
 use crate::model::id::Key;
 use crate::store::Store;
@@ -45,6 +49,50 @@ pub fn set_last_old_page(tx: &Tx, page: u32) -> Result<()> {
     tx.execute("DELETE FROM scrubbing WHERE what = 'old pages'", []).and_then(|_| ask(tx))
 }
 
+/// So that a server does the work of `whole_file` if that is interrupted. The upgrade of an older format asks for it anyway.
+pub(super) fn ask_for_whole_file(db: &Db, version: usize) -> Result<()> {
+    if version == migrations::CURRENT {
+        let sql = "REPLACE INTO scrubbing (what, position) SELECT 'old pages', page_count FROM pragma_page_count";
+        db.execute(sql, [])?;
+    }
+    Ok(())
+}
+
+/// Scrubs every page and empties the log, through the only connection that the file has.
+pub(super) fn whole_file(
+    connection: Connection,
+    path: &Path,
+    version: usize,
+) -> anyhow::Result<()> {
+    let db = Db::bare(&connection);
+    let empty_log = || -> anyhow::Result<()> {
+        ensure!(wal::checkpoint(&connection, "TRUNCATE"), "the disk is full or failing");
+        Ok(())
+    };
+    // Free pages may hold what format 1 deleted. A few go at a time, so that the log stays small.
+    let free_bytes = space::file_bytes(&db)? - space::used_bytes(&db)?;
+    for _ in 0..free_bytes.div_ceil(1024 * PAGE_BYTES) {
+        db.all("PRAGMA incremental_vacuum(1024)", [], |_| Ok(()))?;
+        empty_log()?;
+    }
+    empty_log()?;
+    // It stays open to the end, since closing it drops this process's locks on the file.
+    let file = File::options().read(true).write(true).open(path)?;
+    let last = u32::try_from(space::file_bytes(&db)? / PAGE_BYTES)?;
+    for map in (pages::FIRST_MAP..=last).step_by(pages::GROUP as usize) {
+        scrub_group(&file, map)?;
+    }
+    file.sync_all()?;
+    // The cache would write the old bytes back.
+    connection.release_memory()?;
+    if version == migrations::CURRENT {
+        db.execute("DELETE FROM scrubbing WHERE what = 'old pages'", [])?;
+    }
+    empty_log()?;
+    drop(db);
+    Ok(connection.close().map_err(|(_, error)| error)?)
+}
+
 impl Store {
     /// False if a reader was in the way, or if Litestream has yet to start the log over.
     pub fn empty_log(&self, asked_at: Key) -> bool {
@@ -60,7 +108,7 @@ impl Store {
         self.in_writers_turn(move |db| copier.empty_log(db.connection)) == Some(true)
     }
 
-    fn is_beside_litestream(&self) -> bool {
+    pub fn is_beside_litestream(&self) -> bool {
         let ask = |db: &Db| Some(db.copier()?.litestream.lock().is_running(db.connection));
         self.in_writers_turn(ask).flatten() == Some(true)
     }
@@ -173,7 +221,6 @@ fn zero(file: &File, number: u32, page: &Page, range: Range<usize>) -> io::Resul
 #[cfg(test)]
 mod tests {
     use memchr::memmem;
-    use rusqlite::Connection;
 
     use super::*;
 

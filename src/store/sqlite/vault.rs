@@ -1,8 +1,8 @@
-//! Encrypts secrets at rest, with AES-256-GCM under the master key, and derives from that the key that signs cursors.
+//! Encrypts secrets at rest, with AES-256-GCM under the master key. Also holds the key that signs cursors.
 
 use anyhow::ensure;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
-use hmac::{Hmac, KeyInit, Mac};
+use hmac::{Hmac, KeyInit};
 use sha2::{Digest, Sha256};
 
 use crate::model::error::{Error, Result};
@@ -10,6 +10,8 @@ use crate::model::id::Key;
 
 pub struct Vault {
     cipher: RandomizedNonceKey,
+    /// Derived from the first master key, and carried through rotations, so that consumers can go on.
+    cursor_secret: [u8; 32],
     cursor_key: Hmac<Sha256>,
 }
 
@@ -20,14 +22,28 @@ impl Vault {
             "the master key (master.key or HOOKWELL_MASTER_KEY) must be 32 characters or more"
         );
         let key = Sha256::digest(master_key);
-        Ok(Self {
-            cipher: RandomizedNonceKey::new(&AES_256_GCM, &key)?,
-            cursor_key: Hmac::<Sha256>::new_from_slice(&key)?.chain_update("pull cursor"),
-        })
+        let cursor_secret = Sha256::new_with_prefix("pull cursor").chain_update(key).finalize();
+        Ok(Self::of(RandomizedNonceKey::new(&AES_256_GCM, &key)?, cursor_secret.into()))
+    }
+
+    fn of(cipher: RandomizedNonceKey, cursor_secret: [u8; 32]) -> Self {
+        let cursor_key = Hmac::new_from_slice(&cursor_secret).expect("HMAC takes any key");
+        Self { cipher, cursor_secret, cursor_key }
     }
 
     pub fn cursor_key(&self) -> &Hmac<Sha256> {
         &self.cursor_key
+    }
+
+    /// What only this key opens. It holds the cursor secret of `former`.
+    pub(in crate::store) fn key_check(&self, former: &Self) -> Result<Vec<u8>> {
+        self.seal(0, former.cursor_secret.into())
+    }
+
+    /// None if this is the wrong key. Format 1 sealed a shorter constant.
+    pub(in crate::store) fn checked_by(self, key_check: &[u8]) -> Option<Self> {
+        let cursor_secret = self.open(0, key_check)?.try_into().unwrap_or(self.cursor_secret);
+        Some(Self::of(self.cipher, cursor_secret))
     }
 
     /// The result opens only for the same `owner`, so it cannot be moved to another row.

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::backup::{back_up, files_in, restore};
+use super::master_key::rotation;
 use crate::support::*;
 
 fn fixture(name: &str) -> PathBuf {
@@ -162,6 +163,21 @@ fn the_first_releases_database_reads_back_whole_carries_on_and_is_pruned_in_time
     }
     app.start().unwrap();
     acme.post("/events", &notes["keyedEvent"]).accepted().has(json!({"sequence": 12}));
+}
+
+#[test]
+fn the_first_releases_master_key_is_rotated_with_the_copies_of_secrets_that_it_left_lying() {
+    let notes = notes();
+    let mut app = released(&notes);
+    let litter = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300)
+                  INSERT INTO catalog SELECT 'copy' || i || key, secrets || hex(zeroblob(i * 10)) FROM subscriptions, n WHERE secrets NOT NULL;
+                  DELETE FROM catalog WHERE type GLOB 'copy*'";
+    app.database().execute_batch(litter).unwrap();
+    let sealed = app.sealed();
+    succeeds(&mut rotation(&app));
+    assert!(!app.holds_part_of(&sealed));
+    assert_has(&app.check().unwrap(), "older format");
+    assert_serves_whole(&mut app, &notes);
 }
 
 #[test]

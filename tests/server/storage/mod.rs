@@ -6,6 +6,7 @@ mod budget;
 mod damage;
 mod fixture;
 mod invariants;
+mod master_key;
 mod model;
 mod own_retention;
 mod put_back;

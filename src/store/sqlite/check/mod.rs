@@ -13,7 +13,7 @@ use rusqlite::Connection;
 
 use super::db::{self, Db, stop_if};
 use super::vault::Vault;
-use super::{data_dir, install, migrations};
+use super::{data_dir, master_key, migrations};
 use crate::model::error::{self, ErrorKind};
 use crate::store::{subscriptions, usage};
 
@@ -51,19 +51,18 @@ pub(super) fn open_existing(path: &Path, master_key: Option<&str>) -> Result<Exi
         Some(dir) if path.is_file() => (dir, path.to_owned()),
         _ => (path, path.join(data_dir::DATABASE)),
     };
-    let absent = || {
-        format!(
-            "there is no Hookwell database in {}: give the directory that holds hookwell.db",
-            dir.display()
-        )
-    };
+    let absent = || no_database(dir);
     ensure!(file.is_file(), absent());
     let connection = db::connect(&file)?;
     let version = migrations::version(&connection, &file)?;
     ensure!(version > 0, absent());
-    let master_key = data_dir::master_key(dir, master_key)?;
-    let vault = install::unlock(&connection, &master_key)?;
+    let (master_key, vault) = master_key::find(dir, &connection, master_key)?;
     Ok(Existing { connection, version, master_key, vault })
+}
+
+pub(super) fn no_database(dir: &Path) -> String {
+    let dir = dir.display();
+    format!("there is no Hookwell database in {dir}: give the directory that holds hookwell.db")
 }
 
 pub(super) fn verify(connection: &Connection, version: usize, vault: &Vault) -> Result<Verdict> {
