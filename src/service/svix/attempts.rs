@@ -158,7 +158,9 @@ impl Service {
                 continue;
             }
             let (place, id) = (attempt.number, attempt_id(delivery.id, attempt.number));
-            let is_manual = delivery.generation > 1 && attempt.number == 1;
+            // Those that publishing made have the keys after their event's.
+            let came_later = delivery.id.key.0 > message.id.key.0 + i64::from(message.deliveries);
+            let is_manual = came_later && attempt.number == 1;
             let value =
                 SentAttempt { id, attempt, url, endpoint_id, is_manual, message: message.clone() };
             rows.push(Row { place, value, bytes: message.content.data.len() });

@@ -103,6 +103,10 @@ fn a_message_is_resent_to_an_endpoint_that_never_had_it() {
     resend(&without_events, "early").accepted();
     assert_eq!(receiver.bodies(), [json!({"n": 1}), json!({"n": 1})]);
     assert_eq!(receiver.last().header("svix-id"), early.id());
+    assert_eq!(
+        column(&all(&app, &format!("{APP}/attempt/msg/early")), "triggerType"),
+        json!([1, 1])
+    );
     app.delete(&format!("{APP}/msg/early/content")).no_content();
     refused(resend(&app, "early"), 400, "missing_payload");
     app.settle();
