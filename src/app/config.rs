@@ -106,6 +106,20 @@ pub struct Config {
     #[arg(long, env = "HOOKWELL_MAX_DATABASE_SIZE", value_name = "SIZE", value_parser = size)]
     pub max_database_size: Option<u64>,
 
+    /// Keep verified backups here; they hold master.key unless the key is in HOOKWELL_MASTER_KEY
+    #[arg(long, env = "HOOKWELL_BACKUP_DIR", value_name = "DIR")]
+    pub backup_dir: Option<PathBuf>,
+
+    /// The time between those backups
+    #[arg(long, env = "HOOKWELL_BACKUP_EVERY", default_value = "1d", value_name = "DURATION", value_parser = duration)]
+    #[arg(requires = "backup_dir")]
+    pub backup_every: Duration,
+
+    /// How many of them to keep
+    #[arg(long, env = "HOOKWELL_BACKUP_KEEP", default_value = "7", value_name = "NUMBER", value_parser = count)]
+    #[arg(requires = "backup_dir")]
+    pub backup_keep: usize,
+
     /// Accept JWTs of this OpenID issuer, for API clients that are bound to it
     #[arg(long, env = "HOOKWELL_JWT_ISSUER", value_name = "URL", requires = "jwt_audience")]
     pub jwt_issuer: Option<String>,
@@ -135,6 +149,9 @@ pub struct Config {
     /// How log lines are written to standard error
     #[arg(long, env = "HOOKWELL_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     pub log_format: LogFormat,
+
+    #[arg(skip)]
+    pub is_demo: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -184,6 +201,10 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok()
         .filter(|span| (1..=limits::RETENTION_SECONDS).contains(&span.as_secs()));
     span.ok_or("write it as 30d, 12h, 15m or 90s, from a second to 100 years")
+}
+
+fn count(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|count| *count > 0).ok_or("write it as a whole number, 1 or more")
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {

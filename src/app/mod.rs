@@ -6,6 +6,7 @@ mod socket;
 
 use std::env::{self, VarError};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,6 +16,7 @@ use url::Url;
 
 use crate::engine::egress::{Egress, EgressConfig, Lookup, SpareFiles};
 use crate::engine::mail::{MailConfig, MailServer};
+use crate::engine::upkeep::BackupSchedule;
 use crate::engine::{self, Engine};
 use crate::http::Site;
 use crate::http::listener::{Connections, Listener};
@@ -25,6 +27,7 @@ use crate::model::subscription::address::AddressPolicy;
 use crate::model::time::HOUR;
 use crate::service::access::jwt::{Issuer, IssuerConfig};
 use crate::service::{self, Service};
+use crate::store::backup_dir::BackupDir;
 use crate::store::data_dir::DataDir;
 use crate::store::{self, Store};
 pub use config::{Config, DEFAULT_DATA_DIR, LogFormat, fixed_format};
@@ -109,8 +112,10 @@ impl Server {
         };
         let (admin_key, listener, address, mail_server, site) =
             prepare().inspect_err(|_| store.close())?;
+        let backups = backups(&config, &store, master_key).inspect_err(|_| store.close())?;
 
         let options = engine::Options {
+            backups,
             disable_after: config.disable_after,
             retention: config.retention,
             retry_schedule: config.retry_schedule.clone(),
@@ -125,6 +130,7 @@ impl Server {
             admin_key: TokenHash::of(&admin_key),
             issuer,
             can_embed: !config.embed_origin.is_empty(),
+            needs_backups: !config.is_demo && !config.hold_deliveries,
             public_url: site.public_url(),
             retry_schedule: config.retry_schedule,
             default_payload_format: config.default_payload_format,
@@ -212,6 +218,17 @@ fn mail_server(config: &Config, site: &Site) -> Result<Option<MailServer>> {
     let Config { smtp_url, mail_from, ca_file, .. } = config.clone();
     let Some((smtp_url, from)) = smtp_url.zip(mail_from) else { return Ok(None) };
     MailServer::new(MailConfig { smtp_url, from, ca_file, public_url: site.public_url() }).map(Some)
+}
+
+fn backups(
+    config: &Config,
+    store: &Store,
+    master_key: Option<String>,
+) -> Result<Option<Arc<BackupSchedule>>> {
+    let Some(path) = &config.backup_dir else { return Ok(None) };
+    let dir = BackupDir::open(path, store, master_key)
+        .with_context(|| format!("cannot use {} as --backup-dir", path.display()))?;
+    Ok(Some(BackupSchedule::new(dir, config.backup_every, config.backup_keep)))
 }
 
 fn site(config: &Config, mut address: SocketAddr) -> Result<Site> {

@@ -26,7 +26,7 @@ use egress::Egress;
 use mail::{Mail, MailServer};
 use publish::{Alerts, DiskBudget, Intake, Publisher};
 use registry::{Catalog, Clients, CurrentBranding, Organisations, Subscriptions, Tenants};
-use upkeep::{ApiLog, Periods, Recoveries, Upkeep};
+use upkeep::{ApiLog, BackupSchedule, Periods, Recoveries, Upkeep};
 
 pub struct Options {
     pub disable_after: Duration,
@@ -35,6 +35,7 @@ pub struct Options {
     pub hold_deliveries: bool,
     pub sending_threads: u32,
     pub mail_server: Option<MailServer>,
+    pub backups: Option<Arc<BackupSchedule>>,
 }
 
 /// What the service calls. Each part owns its state.
@@ -57,6 +58,7 @@ pub struct Parts {
     pub(crate) pulls: Arc<Pulls>,
     pub(crate) recoveries: Arc<Recoveries>,
     pub(crate) api_log: Arc<ApiLog>,
+    pub(crate) backups: Option<Arc<BackupSchedule>>,
 }
 
 /// Starts the parts, and stops them in order.
@@ -89,6 +91,7 @@ impl Engine {
             hold_deliveries,
             sending_threads,
             mail_server,
+            backups,
         } = options;
         let dispatcher = Dispatcher::new(&store, &clock, sending_threads, hold_deliveries);
         let bulk = BulkChanges::new(&dispatcher);
@@ -118,6 +121,7 @@ impl Engine {
         let parts = Parts {
             branding: store.read(CurrentBranding::load)?,
             mail,
+            backups,
             publisher: Publisher::new(&store, &tenants, &intake, &budget, &clock),
             manual: ManualAttempts::new(&store, &tenants, &intake, &dispatcher, &budget),
             pulls: Pulls::new(&store, &tenants, &dispatcher, &recorder, &clock),
@@ -156,6 +160,7 @@ impl Engine {
             tasks.push(upkeep::watch_queues(tenants, dispatcher, &alerts, &periods));
             tasks.push(upkeep::prune_audit_log());
             tasks.extend(upkeep::pruning(&periods, budget));
+            tasks.extend(parts.backups.iter().map(|backups| backups.task(&alerts)));
         }
         tasks.extend([
             upkeep::finish_erasures(tenants, dispatcher),

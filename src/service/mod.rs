@@ -6,6 +6,7 @@ pub mod access;
 pub mod api_logs;
 pub mod attempts;
 pub mod audit_log;
+pub mod backups;
 pub mod batch;
 pub mod branding;
 pub mod catalog;
@@ -68,6 +69,8 @@ pub struct Options {
     pub issuer: Option<Issuer>,
     /// Whether any origin may frame the portal.
     pub can_embed: bool,
+    /// False for the demo, and for a copy that is only being looked at.
+    pub needs_backups: bool,
     /// Without a trailing slash.
     pub public_url: String,
     pub retry_schedule: RetrySchedule,

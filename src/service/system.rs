@@ -75,6 +75,11 @@ impl Service {
                 "Attempts waiting for an answer.",
                 self.dispatcher.ask(|scheduler, _| scheduler.sending()).into(),
             ),
+            (
+                "last_backup_age_seconds",
+                "The age of the last sound backup, or else of the install.",
+                self.last_backup_age()?.as_secs(),
+            ),
             ("database_bytes", "The size of the database file.", bytes),
             (
                 "damaged_reads_total",

@@ -60,7 +60,7 @@ pub use sqlite::tx::{Progress, STEP, Tx};
 use sqlite::vault::Vault;
 pub use sqlite::wal::shrink_file;
 pub use sqlite::writer::{Turn, Writer, wait_for};
-pub use sqlite::{backup, check, data_dir, last_backup, master_key, scrub, space};
+pub use sqlite::{backup, backup_dir, check, data_dir, last_backup, master_key, scrub, space};
 use sqlite::{db, migrations, wal};
 
 type Readers = Pool<SqliteConnectionManager>;

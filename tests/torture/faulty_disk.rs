@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::support::*;
@@ -20,6 +20,16 @@ pub enum Fault {
     Full,
 }
 
+/// Compiles a C file of this folder, for `LD_PRELOAD`.
+pub fn build_library(source: &str, library: &Path) {
+    let built = Command::new("cc")
+        .args(["-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-o"])
+        .arg(library)
+        .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/torture").join(source))
+        .status();
+    assert!(built.expect("a C compiler").success());
+}
+
 pub struct FaultyDisk {
     dir: PathBuf,
     data_dir: PathBuf,
@@ -30,12 +40,7 @@ impl FaultyDisk {
     pub fn under(server: &mut Process) -> Self {
         let (dir, library) = (server.path("disk"), server.path("faulty_disk.so"));
         fs::create_dir(&dir).unwrap();
-        let built = Command::new("cc")
-            .args(["-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-o"])
-            .arg(&library)
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/torture/faulty_disk.c"))
-            .status();
-        assert!(built.expect("a C compiler").success());
+        build_library("faulty_disk.c", &library);
         server.variables.insert("LD_PRELOAD".into(), library.into());
         server.variables.insert("FAULTY_DISK".into(), dir.clone().into());
         Self { dir, data_dir: server.data_dir() }

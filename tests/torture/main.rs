@@ -18,6 +18,8 @@ mod disk_faults;
 mod faulty_disk;
 mod full_disk;
 mod kills;
+#[cfg(target_os = "linux")]
+mod kills_at_each_step;
 mod ledger;
 mod stopping;
 mod sync_order;

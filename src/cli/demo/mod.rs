@@ -52,8 +52,12 @@ pub fn run(options: Options) -> Result<()> {
         &example.origin,
     ]);
     let defaults = Config::from_arg_matches(&given)?;
-    let config =
-        Config { listen: Some(options.listen), data_dir: directory.path().into(), ..defaults };
+    let config = Config {
+        listen: Some(options.listen),
+        data_dir: directory.path().into(),
+        is_demo: true,
+        ..defaults
+    };
 
     let clock = Clock::default();
     clock.jump_wall(-millis(HOURS_OF_HISTORY * HOUR));

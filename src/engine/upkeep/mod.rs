@@ -2,6 +2,7 @@
 
 mod api_log;
 mod audit_log;
+mod backups;
 mod delayed;
 mod erasure;
 mod mail;
@@ -14,6 +15,7 @@ mod turns;
 
 pub use api_log::ApiLog;
 pub use audit_log::prune_audit_log;
+pub use backups::BackupSchedule;
 pub use delayed::release_delayed;
 pub use erasure::{empty_log, erase_deliveries, finish_erasures, scrub_old_pages};
 pub use mail::send_mail;

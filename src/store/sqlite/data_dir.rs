@@ -12,7 +12,10 @@ use crate::model::access::token;
 
 pub const DATABASE: &str = "hookwell.db";
 pub const MASTER_KEY: &str = "master.key";
+pub(super) const MASTER_KEY_PREFIX: &str = "hwm_";
 pub const ADMIN_KEY: &str = "admin.key";
+/// Where Litestream keeps the pages that it has read.
+pub(super) const LITESTREAM_FILES: &str = ".hookwell.db-litestream";
 /// An unfinished file is named with this and a few random letters and digits.
 const PARTIAL: &str = "partial-";
 const PARTIAL_RANDOM_CHARACTERS: usize = 6;
@@ -82,7 +85,7 @@ impl DataDir {
     }
 
     pub(in crate::store) fn master_key_or_new(&self, given: Option<&str>) -> Result<String> {
-        self.key_or_new(MASTER_KEY, "hwm_", given)
+        self.key_or_new(MASTER_KEY, MASTER_KEY_PREFIX, given)
     }
 
     fn key_or_new(&self, name: &str, prefix: &str, given: Option<&str>) -> Result<String> {
@@ -100,9 +103,7 @@ impl DataDir {
 
     /// A private file that disappears unless it is kept.
     pub(in crate::store) fn new_file(&self) -> Result<NamedTempFile> {
-        (tempfile::Builder::new().prefix(PARTIAL).rand_bytes(PARTIAL_RANDOM_CHARACTERS))
-            .tempfile_in(&self.path)
-            .with_context(|| format!("cannot write in {}", self.path.display()))
+        new_file(&self.path)
     }
 
     /// Names a finished file, durably, and never over another.
@@ -113,6 +114,12 @@ impl DataDir {
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(self.handle.sync_all()?)
     }
+}
+
+pub(super) fn new_file(dir: &Path) -> Result<NamedTempFile> {
+    (tempfile::Builder::new().prefix(PARTIAL).rand_bytes(PARTIAL_RANDOM_CHARACTERS))
+        .tempfile_in(dir)
+        .with_context(|| format!("cannot write in {}", dir.display()))
 }
 
 /// A backup's directory may hold the operator's own files, so only a private file with the exact form of name goes.

@@ -7,13 +7,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::data_dir::DATABASE;
+use super::data_dir::{self, DATABASE};
 
 /// Writes a file of one line beside the database, whole or not at all, and over any other of that name.
 pub fn replace(dir: &Path, name: &str, line: &str) -> Result<()> {
-    let path = dir.join(name);
+    let (mut file, path) = (data_dir::new_file(dir)?, dir.join(name));
     let write = || -> io::Result<()> {
-        let mut file = tempfile::Builder::new().prefix("partial-").tempfile_in(dir)?;
         // The server must be able to read what a command under `sudo` wrote.
         let database = dir.join(DATABASE).metadata()?;
         if file.as_file().metadata()?.uid() != database.uid() {

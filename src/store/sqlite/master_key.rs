@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, ErrorCode};
 
-use super::data_dir::{self, DATABASE, DataDir, MASTER_KEY};
+use super::data_dir::{self, DATABASE, DataDir, LITESTREAM_FILES, MASTER_KEY};
 use super::db::{self, Db};
 use super::vault::Vault;
 use super::{check, durable, install, migrations, scrub, wal};
@@ -17,7 +17,6 @@ use crate::model::access::token;
 use crate::store::subscriptions::{self, Resealed};
 
 const NEW_MASTER_KEY: &str = "master.key.new";
-const LITESTREAM_FILES: &str = ".hookwell.db-litestream";
 
 pub struct Rotated {
     /// None if an earlier run had already changed the key.
@@ -66,7 +65,7 @@ pub fn rotate(path: &Path, old: Option<&str>, new: Option<&str>) -> Result<Rotat
         "the key is in HOOKWELL_MASTER_KEY, so give the new one in HOOKWELL_NEW_MASTER_KEY"
     );
     ensure!(old.is_none() || old != new, "HOOKWELL_NEW_MASTER_KEY is the same as the old key");
-    let new = new.map_or_else(|| token::generate("hwm_"), String::from);
+    let new = new.map_or_else(|| token::generate(data_dir::MASTER_KEY_PREFIX), String::from);
     let new_vault = Vault::new(&new).context("cannot use HOOKWELL_NEW_MASTER_KEY")?;
     let (dir, mut connection, version) = open_alone(path)?;
 

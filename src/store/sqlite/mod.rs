@@ -1,6 +1,7 @@
 //! The file and its connections: opening, writing, checkpoints, space, migrations, backup and checks.
 
 pub mod backup;
+pub mod backup_dir;
 mod bookmark;
 pub mod check;
 pub(super) mod columns;

@@ -71,6 +71,18 @@ impl Space {
         Ok(budget.filter(|budget| budget.left <= disk.left).or(Some(disk)))
     }
 
+    /// What a backup may take of this disk. The rest keeps a database of this size from being pruned early or refusing events.
+    pub(super) fn spare_bytes(&self, database_bytes: u64) -> Result<i64> {
+        let margins = (database_bytes as i64 / 4).min(2 * MOST_DISK_MARGIN_BYTES);
+        Ok(self.free_on_disk()? - self.reserve_bytes as i64 * 3 / 2 - margins)
+    }
+
+    /// Whether a long reader has let the write-ahead log grow past its usual sizes.
+    pub(super) fn has_overgrown_log(&self) -> bool {
+        let log = self.file.with_extension("db-wal").metadata();
+        log.is_ok_and(|log| log.len() > 3 * self.wal_bytes())
+    }
+
     fn free_on_disk(&self) -> Result<i64> {
         let disk = rustix::fs::statvfs(&self.file).map_err(Error::internal)?;
         Ok(disk.f_bavail.saturating_mul(disk.f_frsize).min(1 << 60) as i64)

@@ -11,5 +11,6 @@ mod model;
 mod own_retention;
 mod put_back;
 mod retention;
+mod scheduled_backups;
 mod usage;
 mod writes;

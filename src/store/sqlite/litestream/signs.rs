@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
+use crate::store::sqlite::data_dir::LITESTREAM_FILES;
 use crate::store::sqlite::space::PAGE_BYTES;
 
-const FOLDER: &str = ".hookwell.db-litestream";
 const LOG_HEADER_BYTES: u64 = 32;
 const FRAME_BYTES: u64 = 24 + PAGE_BYTES;
 
@@ -61,7 +61,7 @@ pub struct Trail {
 
 impl Trail {
     pub fn beside(database: &Path) -> Self {
-        Self { folder: database.with_file_name(FOLDER), newest: 0 }
+        Self { folder: database.with_file_name(LITESTREAM_FILES), newest: 0 }
     }
 
     pub fn exists(&self) -> bool {
