@@ -43,7 +43,8 @@ impl BackupSchedule {
                     (schedule.clone(), run.clone(), Arc::<AtomicBool>::default());
                 let told_to_stop = stop.clone();
                 // A disk that hangs, as one on the network can, must not hold up a stop.
-                let outcome = run.wait_on_thread(move || own.back_up_if_due(&own_run, told_to_stop));
+                let outcome =
+                    run.wait_on_thread(move || own.back_up_if_due(&own_run, told_to_stop));
                 stop.store(true, Relaxed);
                 let outcome = match outcome {
                     // The server is stopping, or is short of threads for a moment.

@@ -221,7 +221,7 @@ mod tests {
     #[test]
     fn every_built_in_sample_fits_its_schema() {
         let types = built_in();
-        assert_eq!(types.len(), 22);
+        assert_eq!(types.len(), 23);
         for entry in &types {
             let schema = Schema::parse(entry.schema.as_ref().unwrap()).unwrap();
             assert_eq!(schema.check(entry.sample_data.get()).unwrap(), [], "{}", entry.name);
