@@ -28,6 +28,16 @@ groups:
           summary: Hookwell on {{ $labels.instance }} has met damage in its database.
           description: What is sound goes on. Run hookwell check, and keep your older backups.
 
+      # Raise the two days if your backups are further apart than one.
+      - alert: HookwellNoRecentBackup
+        expr: hookwell_last_backup_age_seconds > 2 * 86400
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Hookwell on {{ $labels.instance }} has had no sound backup for {{ $value | humanizeDuration }}.
+          description: Set --backup-dir. If it is set, the log says why backups fail.
+
       - alert: HookwellDeliveriesLate
         expr: hookwell_oldest_due_seconds > 900
         for: 15m
