@@ -67,5 +67,7 @@ fn litestream(server: &Process) -> Running {
     let running = Running::logging_to(log, command.env("AWS_EC2_METADATA_DISABLED", "true"));
     let files = server.data_dir().join(".hookwell.db-litestream/ltx/0");
     eventually("Litestream has begun", || files.exists());
+    // In its first seconds it lists the bucket, and reads no log until that is answered.
+    thread::sleep(Duration::from_secs(3));
     running
 }
