@@ -14,7 +14,9 @@ pub const LONGEST_HOLD: Duration = Duration::from_hours(72);
 const FIRST_INTERVAL: Duration = Duration::from_secs(2);
 /// Short of five minutes, so that the probe's answer and the first of the backlog come within them too.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(290);
-/// Spreads out the probes of receivers that went down together.
+/// Spreads out the probes of receivers that went down together, while the intervals double.
+const EARLY_JITTER: f64 = 0.4;
+/// Afterwards more would only add requests.
 const JITTER: f64 = 0.05;
 
 /// With this much evidence it is down at once.
@@ -136,7 +138,8 @@ impl Availability {
         {
             *probes = probes.saturating_add(1);
             let interval = FIRST_INTERVAL.saturating_mul(2_u32.saturating_pow(*probes));
-            *next = now + interval.min(LONGEST_INTERVAL).mul_f64(1.0 - JITTER * random);
+            let jitter = if interval < LONGEST_INTERVAL { EARLY_JITTER } else { JITTER };
+            *next = now + interval.min(LONGEST_INTERVAL).mul_f64(1.0 - jitter * random);
         }
     }
 
