@@ -6,7 +6,7 @@
 dbs:
   - path: /var/lib/hookwell/hookwell.db
     # With sync-interval and the time of an upload, this is how far the replica lags.
-    monitor-interval: 500ms
+    monitor-interval: 1s
     # Erased data leaves the write-ahead log at a checkpoint.
     checkpoint-interval: 10s
     # Out of reach. Otherwise Litestream blocks writing whenever a long backup makes the log grow.
@@ -23,10 +23,10 @@ dbs:
       sync-interval: 100ms
 
 # Litestream keeps recent pages in the data directory. These settings clear them within a minute.
-l0-retention: 20s
+l0-retention: 10s
 l0-retention-check-interval: 5s
 levels:
-  - interval: 10s
+  - interval: 20s
   - interval: 5m
   - interval: 1h
 

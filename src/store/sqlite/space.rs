@@ -41,7 +41,16 @@ impl Space {
 
     /// The size at which the write-ahead log is copied into the database.
     pub(in crate::store) fn wal_bytes(&self) -> u64 {
-        (self.reserve_bytes / 8).min(self.budget_bytes.map_or(u64::MAX, |budget| budget / 4))
+        self.within_budget(self.reserve_bytes / 8)
+    }
+
+    /// Beside Litestream it is longer, since commits wait each time that it starts over.
+    pub(in crate::store) fn replicated_wal_bytes(&self) -> u64 {
+        self.within_budget(self.reserve_bytes / 8 * 3)
+    }
+
+    fn within_budget(&self, wal_bytes: u64) -> u64 {
+        wal_bytes.min(self.budget_bytes.map_or(u64::MAX, |budget| budget / 4))
     }
 
     /// Whether this much can be written without eating into the reserve.

@@ -69,7 +69,7 @@ impl Litestream {
             database: space.file.clone(),
             index: Index::open(&space.file)?,
             trail: Trail::beside(&space.file),
-            wal_bytes: space.wal_bytes(),
+            wal_bytes: space.replicated_wal_bytes(),
             presence: Presence::Absent,
             next_look: now,
             running_until: now,
