@@ -12,6 +12,14 @@ use crate::model::error::Result;
 use crate::model::id::{AttemptKey, DeliveryKey, Key, OrganisationKey, SubscriptionKey};
 use crate::model::time::{MINUTE, Moment};
 
+/// SQL that holds for the attempts of the delivery `?1`. No index has a routine attempt, but its delivery names it.
+macro_rules! of_the_delivery {
+    () => {
+        "key IN (SELECT key FROM attempts WHERE NOT routine AND delivery = ?1 UNION SELECT last_attempt FROM deliveries WHERE key = ?1)"
+    };
+}
+pub(super) use of_the_delivery;
+
 pub struct NewAttempt<'a> {
     pub key: AttemptKey,
     pub delivery: DeliveryKey,
@@ -70,14 +78,11 @@ pub fn insert(tx: &Tx, new: &NewAttempt) -> Result<()> {
 
 /// Each with whether its answer was left out for lack of space.
 pub fn of_delivery(db: &Db, delivery: DeliveryKey) -> Result<Vec<(Attempt, bool)>> {
-    let sql = "
-        SELECT number, started_at, status_code, error, exhausted, duration_ms, revision, signature, previous_signature,
+    let sql = concat!(
+        "SELECT number, started_at, status_code, error, exhausted, duration_ms, revision, signature, previous_signature,
                body_hash, coalesce(response_headers, ''), coalesce(response_body, ''), usual_answer, answer_difference,
                status_code IS NOT NULL AND usual_answer IS NULL AND response_headers IS NULL
-        FROM attempts
-        WHERE key IN (SELECT key FROM attempts WHERE NOT routine AND delivery = ?1
-                      UNION SELECT last_attempt FROM deliveries WHERE key = ?1)
-        ORDER BY key";
+        FROM attempts WHERE ", of_the_delivery!(), " ORDER BY key");
     let rows = db.all(sql, [delivery], |row| {
         let mut row = Columns::of(row);
         let attempt = Attempt {

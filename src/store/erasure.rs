@@ -3,6 +3,7 @@
 //! The data goes in the first write, which also leaves a row in `erasures`. That row stays until no delivery of the event
 //! waits or has an answer, and an attempt that ends later puts it back.
 
+use super::attempts::of_the_delivery;
 use super::sqlite::columns::Columns;
 use super::{Db, Tx, answers, events, health, scrub};
 use crate::model::delivery::{OrderingGroup, State};
@@ -84,10 +85,11 @@ pub fn has_waiting_deliveries(db: &Db, event: EventKey) -> Result<bool> {
 
 /// Leaves of each attempt only its time and its outcome.
 pub fn clear_attempts(tx: &Tx, event: EventKey, delivery: &Affected) -> Result<()> {
-    let sql = "
-        SELECT key, status_code, error, coalesce(length(signature), 0) > 0 FROM attempts
-        WHERE key IN (SELECT key FROM attempts WHERE NOT routine AND delivery = ?1 UNION SELECT last_attempt FROM deliveries WHERE key = ?1)
-          AND (signature IS NOT NULL OR response_headers IS NOT NULL)";
+    let sql = concat!(
+        "SELECT key, status_code, error, coalesce(length(signature), 0) > 0 FROM attempts
+         WHERE (signature IS NOT NULL OR response_headers IS NOT NULL) AND ",
+        of_the_delivery!()
+    );
     let attempts: Vec<(Key, Option<u16>, Option<String>, bool)> =
         tx.all(sql, [delivery.key], |row| row.try_into())?;
     for (key, status, error, was_sent) in attempts {
@@ -112,9 +114,10 @@ pub fn clear_attempts(tx: &Tx, event: EventKey, delivery: &Affected) -> Result<(
 
 /// Erases one attempt's answer. Only Svix's API does so, and its word is left in the answer's place.
 pub fn clear_answer(tx: &Tx, delivery: DeliveryKey, number: u32) -> Result<()> {
-    let sql = "UPDATE attempts SET response_headers = '', response_body = 'EXPUNGED', usual_answer = NULL, answer_difference = NULL
-               WHERE number = ?2 AND key IN (SELECT key FROM attempts WHERE NOT routine AND delivery = ?1
-                                             UNION SELECT last_attempt FROM deliveries WHERE key = ?1)";
+    let sql = concat!(
+        "UPDATE attempts SET response_headers = '', response_body = 'EXPUNGED', usual_answer = NULL, answer_difference = NULL WHERE number = ?2 AND ",
+        of_the_delivery!()
+    );
     tx.execute(sql, (delivery, number))?;
     answers::disown(tx, delivery)?;
     scrub::ask(tx)

@@ -22,17 +22,10 @@ pub fn first_use(
     key: &str,
     content: &Content,
 ) -> Result<Option<FirstUse>> {
-    let hash = hash_idempotency_key(tx.install.hash_seed, organisation, key);
-    let mut candidates = index::events_with_hash(tx, hash)?;
-    if tx.install.has_format_1_keys {
-        let sql =
-            "SELECT key FROM events WHERE organisation = ? AND idempotency_key = ? AND NOT routine";
-        candidates.extend(tx.value::<EventKey>(sql, (organisation, key))?);
-    }
-    for event in candidates {
-        let stored =
-            "SELECT 1 FROM events WHERE key = ? AND organisation = ? AND idempotency_key = ?";
-        if tx.value(stored, (event, organisation, key))?.unwrap_or(false) {
+    let finder =
+        KeyFinder { key, seed: tx.install.hash_seed, has_format_1: tx.install.has_format_1_keys };
+    for event in finder.candidates(tx, organisation)? {
+        if finder.sequence_if_it_has_the_key(tx, organisation, event)?.is_some() {
             let event = events::by_key(tx, event)?;
             return Ok(Some(FirstUse {
                 receipt: event.receipt(),
@@ -92,18 +85,52 @@ pub fn event_with_key(
     organisation: OrganisationKey,
     key: &str,
 ) -> Result<Option<EventKey>> {
-    let hash = hash_idempotency_key(install::hash_seed(db)?, organisation, key);
-    for event in index::events_with_hash(db, hash)? {
-        let stored =
-            "SELECT key FROM events WHERE key = ? AND organisation = ? AND idempotency_key = ?";
-        if let Some(found) = db.value(stored, (event, organisation, key))? {
-            return Ok(Some(found));
-        }
+    Ok(KeyFinder::new(db, key)?.find(db, organisation)?.map(|(event, _)| event))
+}
+
+/// Finds one idempotency key in any number of organisations.
+pub struct KeyFinder<'a> {
+    key: &'a str,
+    seed: i64,
+    has_format_1: bool,
+}
+
+impl<'a> KeyFinder<'a> {
+    pub fn new(db: &Db, key: &'a str) -> Result<Self> {
+        let has_format_1 = install::format_1_through(db)? > 0;
+        Ok(Self { key, seed: install::hash_seed(db)?, has_format_1 })
     }
-    db.value(
-        "SELECT key FROM events WHERE organisation = ? AND idempotency_key = ? AND NOT routine",
-        (organisation, key),
-    )
+
+    /// The event's key and sequence, unless it has been pruned.
+    pub fn find(&self, db: &Db, organisation: OrganisationKey) -> Result<Option<(EventKey, i64)>> {
+        for event in self.candidates(db, organisation)? {
+            if let Some(sequence) = self.sequence_if_it_has_the_key(db, organisation, event)? {
+                return Ok(Some((event, sequence)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Some may have been pruned, or have another key with the same hash.
+    fn candidates(&self, db: &Db, organisation: OrganisationKey) -> Result<Vec<EventKey>> {
+        let mut events =
+            index::events_with_hash(db, hash_idempotency_key(self.seed, organisation, self.key))?;
+        if self.has_format_1 {
+            let sql = "SELECT key FROM events WHERE organisation = ? AND idempotency_key = ? AND NOT routine";
+            events.extend(db.value::<EventKey>(sql, (organisation, self.key))?);
+        }
+        Ok(events)
+    }
+
+    fn sequence_if_it_has_the_key(
+        &self,
+        db: &Db,
+        organisation: OrganisationKey,
+        event: EventKey,
+    ) -> Result<Option<i64>> {
+        let sql = "SELECT sequence FROM events WHERE key = ? AND organisation = ? AND idempotency_key = ?";
+        db.value(sql, (event, organisation, self.key))
+    }
 }
 
 /// Keeps the receipt of an event that is about to be pruned early.

@@ -15,7 +15,8 @@ use crate::model::access::reach::Reach;
 use crate::model::error::{Error, Result};
 use crate::model::page::{Cursor, Page};
 use crate::service::Service;
-use crate::store::search::events::{self, Candidate, KeyFinder, Scanner, Stretch, Wanted};
+use crate::store::idempotency::KeyFinder;
+use crate::store::search::events::{self, Candidate, Scanner, Stretch, Wanted};
 
 const EVENTS_A_STRETCH: usize = 1000;
 /// Most searches end within this many, and start no thread.
@@ -75,7 +76,7 @@ impl Scan<'_> {
         let (service, mut candidates) = (self.service, Vec::new());
         let finder = service.store.read(|db| KeyFinder::new(db, key))?;
         service.read_each(service.tenants_within(self.reach)?, |db, tenant| {
-            let found = finder.find(db, &tenant)?.map(|(key, sequence)| Candidate {
+            let found = finder.find(db, tenant.key)?.map(|(key, sequence)| Candidate {
                 key,
                 position: if self.reach.tenant().is_some() { sequence } else { key.0 },
             });

@@ -5,17 +5,15 @@ use std::ops::{ControlFlow, RangeInclusive};
 use rusqlite::Row;
 use rusqlite::types::ValueRef;
 
-use crate::model::access::Tenant;
 use crate::model::access::reach::Reach;
 use crate::model::error::Result;
 use crate::model::event::channels::Channels;
-use crate::model::event::hash_idempotency_key;
 use crate::model::id::{EventKey, OrganisationKey};
 use crate::model::page::TimeRange;
 use crate::model::search::{Folded, Terms};
 use crate::model::subscription::pattern::Pattern;
 use crate::model::time::Timestamp;
-use crate::store::index::{self, Walk, marks};
+use crate::store::index::{Walk, marks};
 use crate::store::packing::Unpacker;
 use crate::store::sqlite::db::stop_if;
 use crate::store::sqlite::install;
@@ -127,36 +125,6 @@ pub fn candidates(
         found.truncate(count);
     }
     Ok(found)
-}
-
-/// Finds one idempotency key in any number of organisations.
-pub struct KeyFinder<'a> {
-    key: &'a str,
-    seed: i64,
-    has_format_1: bool,
-}
-
-impl<'a> KeyFinder<'a> {
-    pub fn new(db: &Db, key: &'a str) -> Result<Self> {
-        let has_format_1 = install::format_1_through(db)? > 0;
-        Ok(Self { key, seed: install::hash_seed(db)?, has_format_1 })
-    }
-
-    /// The event's key and sequence.
-    pub fn find(&self, db: &Db, tenant: &Tenant) -> Result<Option<(EventKey, i64)>> {
-        let sql = "SELECT key, sequence FROM events WHERE key = ? AND organisation = ? AND idempotency_key = ?";
-        let hash = hash_idempotency_key(self.seed, tenant.key, self.key);
-        for event in index::events_with_hash(db, hash)? {
-            if let Some(found) = db.one(sql, (event, tenant.key, self.key), |row| row.try_into())? {
-                return Ok(Some(found));
-            }
-        }
-        if !self.has_format_1 {
-            return Ok(None);
-        }
-        let sql = "SELECT key, sequence FROM events WHERE organisation = ? AND idempotency_key = ? AND NOT routine";
-        db.one(sql, (tenant.key, self.key), |row| row.try_into())
-    }
 }
 
 /// A run of candidates, and what has been found in it so far.
