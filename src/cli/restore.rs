@@ -24,30 +24,27 @@ pub struct Options {
     /// The new data directory; nothing there is overwritten
     #[arg(long, env = "HOOKWELL_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
     data_dir: PathBuf,
-
-    /// Restore the backup even if it is damaged; what is sound in it is served
-    #[arg(long)]
-    accept_damage: bool,
 }
 
 pub fn run(options: Options) -> Result<()> {
     let master_key = Environment::from_environment()?.master_key;
-    let Options { backup: from, data_dir, accept_damage } = options;
-    match backup::restore(&from, &data_dir, master_key.as_deref(), accept_damage, progress()?)? {
+    let Options { backup: from, data_dir } = options;
+    match backup::restore(&from, &data_dir, master_key.as_deref(), progress()?)? {
         Verdict::Sound(census) => {
             println!("Restored to {}: {}", data_dir.display(), describe(&census))
         }
-        Verdict::Damaged(faults) if accept_damage => {
-            println!("Restored to {}, with this damage:\n{}", data_dir.display(), list(&faults));
-        }
         Verdict::Damaged(faults) => bail!(
-            "the backup is damaged, so nothing was restored:\n{}\nChoose another backup, or pass --accept-damage to restore this one as it is.",
+            "the backup is damaged, so nothing was restored:\n{}\nChoose another backup, or save what is sound in this one with `hookwell check --repair`.",
             list(&faults)
         ),
     }
-    print_keys(&data_dir);
-    println!("To look at it before it sends anything, serve it with --hold-deliveries.");
+    print_next_steps(&data_dir);
     Ok(())
+}
+
+pub(super) fn print_next_steps(data_dir: &Path) {
+    print_keys(data_dir);
+    println!("To look at it before it sends anything, serve it with --hold-deliveries.");
 }
 
 fn print_keys(data_dir: &Path) {

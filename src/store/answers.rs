@@ -226,6 +226,18 @@ pub(super) fn read(db: &Db, usual: Key, difference: Option<&[u8]>) -> Result<Res
     Ok(Response { headers: headers.into(), body: body.into() })
 }
 
+/// Visits the attempts whose answer cannot be unpacked.
+pub(super) fn each_unreadable(db: &Db, mut visit: impl FnMut(Key)) -> Result<()> {
+    let sql = "SELECT key, usual_answer, answer_difference FROM attempts WHERE key >= ? AND usual_answer IS NOT NULL ORDER BY key";
+    db.scan(sql, 0, |attempt, row| {
+        let difference: Option<Vec<u8>> = row.get(2)?;
+        if db.sound(read(db, row.get(1)?, difference.as_deref()))?.is_none() {
+            visit(attempt);
+        }
+        stop_if(false)
+    })
+}
+
 /// Of the next rows after the position that stopped serving before the key, those that no attempt refers to. Moves the position on.
 pub fn unused(db: &Db, position: &mut Key, before: Key) -> Result<(Vec<Key>, Progress)> {
     let (mut keys, mut used) = (Vec::new(), FxHashSet::default());

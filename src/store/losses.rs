@@ -1,4 +1,4 @@
-//! What a subscription has lost: its dead letters, and the stretches of events that it may have missed.
+//! What a recovery looks for: a subscription's dead letters, and the stretches of events that it may have missed.
 
 use std::ops::RangeInclusive;
 

@@ -26,6 +26,7 @@ pub mod owners;
 mod packing;
 pub mod queue;
 pub mod recoveries;
+pub mod repair;
 pub mod retention;
 pub mod routine;
 pub mod search;
@@ -60,7 +61,7 @@ pub use sqlite::tx::{Progress, STEP, Tx};
 use sqlite::vault::Vault;
 pub use sqlite::wal::shrink_file;
 pub use sqlite::writer::{Turn, Writer, wait_for};
-pub use sqlite::{backup, backup_dir, check, data_dir, last_backup, master_key, scrub, space};
+pub use sqlite::{backup, backup_dir, check, data_dir, last_backup, master_key, raw, scrub, space};
 use sqlite::{db, migrations, wal};
 
 type Readers = Pool<SqliteConnectionManager>;

@@ -77,3 +77,20 @@ pub fn unblock_first(
                WHERE key = ? AND state = 'B'";
     tx.execute(sql, (due_at, first.delivery)).map(drop)
 }
+
+/// For a repair: gives each delivery that has a group its place there, and blocks all but the first of each group.
+pub(super) fn rebuild(tx: &Tx) -> Result<()> {
+    let sql = "DELETE FROM ordered_deliveries AS o WHERE NOT EXISTS (
+                   SELECT 1 FROM deliveries d
+                   WHERE d.key = o.delivery AND (d.subscription, d.ordering_group) = (o.subscription, o.ordering_group) AND (d.event = o.event OR o.was_delayed))";
+    tx.execute(sql, [])?;
+    let sql = "INSERT OR IGNORE INTO ordered_deliveries (subscription, ordering_group, event, delivery)
+               SELECT subscription, ordering_group, event, key FROM deliveries d
+               WHERE ordering_group IS NOT NULL AND NOT EXISTS (SELECT 1 FROM ordered_deliveries WHERE was_delayed AND delivery = d.key)";
+    tx.execute(sql, [])?;
+    let sql = "UPDATE deliveries AS d SET state = iif(state = 'B', 'P', 'B')
+               WHERE ordering_group IS NOT NULL AND (state = 'B') = (key = (
+                   SELECT delivery FROM ordered_deliveries WHERE subscription = d.subscription AND ordering_group = d.ordering_group
+                   ORDER BY event, delivery LIMIT 1))";
+    tx.execute(sql, []).map(drop)
+}

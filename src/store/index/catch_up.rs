@@ -34,11 +34,13 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// For a step that met damage. A hash that belongs on a damaged page is given up; nothing else is.
+    /// Where to go on after a step met damage. A hash that belongs on a damaged page is given up. None if the damage is in the blocks.
     pub fn around_damage(mut self, sealed: &Segment) -> Option<Self> {
         let entries = sealed.entries.read();
         if self.singly > 0 {
-            entries.by_owner.range(self.owner..).next().is_none().then_some(())?;
+            if entries.by_owner.range(self.owner..).next().is_some() {
+                return None;
+            }
             self.hash = self.hashes(&entries).next().map(|(hash, event)| (*hash, event + 1));
         }
         Some(Self { singly: 4 * HASHES_A_PIECE, ..self })
@@ -51,13 +53,38 @@ impl Cursor {
 
 /// Reads the rows that the written index lacks. Damaged ones are left out.
 pub fn rebuild(db: &Db) -> Result<Segment> {
-    let (after, seed) = (install::indexed_through(db)?, install::hash_seed(db)?);
+    let after = install::indexed_through(db)?;
+    Ok(Segment { after, entries: read(db, after, Key::MAX)?.into(), ..Segment::default() })
+}
+
+/// Writes the whole index of a file that has none, a segment's worth at a time.
+pub fn write_all(tx: &Tx) -> Result<()> {
+    let (mut after, last_key) = (install::format_1_through(tx)?, tx.install.last_key());
+    let sql = "SELECT key FROM events WHERE key > ?1 UNION ALL SELECT key FROM deliveries WHERE key > ?1 ORDER BY key LIMIT 1 OFFSET ?2";
+    while after < last_key {
+        let through = tx.value(sql, [after, ENTRIES_A_SEGMENT as i64])?.unwrap_or(last_key);
+        let (entries, mut cursor) = (read(tx, after, through)?, Cursor::default());
+        while piece(tx, &entries, &mut cursor)? == Progress::More {}
+        after = through;
+    }
+    tx.execute(
+        "INSERT OR IGNORE INTO idempotency_keys (hash, event) SELECT key_hash, key FROM receipts",
+        [],
+    )?;
+    install::set_indexed_through(tx, last_key)
+}
+
+fn read(db: &Db, after: Key, through: Key) -> Result<Entries> {
+    let seed = install::hash_seed(db)?;
     let (mut entries, mut types) = (Entries::default(), FxHashMap::<Key, u32>::default());
     let mut marked = FxHashMap::<Key, Vec<Mark>>::default();
     let events =
         "SELECT key, organisation, sequence, type, idempotency_key, request_hash, channels, tags FROM events
          WHERE key >= ? AND routine ORDER BY key";
     db.scan(events, after, |key, row| {
+        if key > through {
+            return stop_if(true);
+        }
         let organisation: OrganisationKey = row.get(1)?;
         let marks = marks::of_stored(row.get(6)?, row.get(7)?);
         entries.add(organisation.0, row.get(2)?, key, &row.get::<_, String>(3)?, &marks);
@@ -77,6 +104,9 @@ pub fn rebuild(db: &Db) -> Result<Segment> {
         "SELECT key, subscription, event, routine FROM deliveries WHERE key >= ? ORDER BY key",
         after,
         |key, row| {
+            if key > through {
+                return stop_if(true);
+            }
             let event: Key = row.get(2)?;
             let (event_type, marks) = match types.get(&event) {
                 Some(number) => (
@@ -90,7 +120,7 @@ pub fn rebuild(db: &Db) -> Result<Segment> {
             stop_if(false)
         },
     )?;
-    Ok(Segment { after, entries: entries.into(), ..Segment::default() })
+    Ok(entries)
 }
 
 fn type_and_marks(db: &Db, event: Key) -> Result<Option<(Arc<str>, Vec<Mark>)>> {

@@ -5,7 +5,8 @@ use crate::model::error::Result;
 use crate::model::event::Event;
 use crate::model::id::{DeliveryKey, OrganisationKey, SubscriptionKey};
 use crate::model::time::Timestamp;
-use crate::store::{Db, Progress, Tx, ordering};
+use crate::store::sqlite::db::stop_if;
+use crate::store::{Db, Progress, Tx, events, ordering};
 
 pub struct Due {
     pub delivery: DeliveryKey,
@@ -17,6 +18,14 @@ pub(super) fn add(tx: &Tx, event: &Event, delivery: DeliveryKey) -> Result<()> {
     let sql = "INSERT INTO delayed_deliveries (organisation, deliver_at, delivery, ordering_group) VALUES (?, ?, ?, ?)";
     let group = OrderingGroup::of(event);
     tx.execute(sql, (event.organisation, event.content.deliver_at, delivery, group)).map(drop)
+}
+
+/// For a repair, which starts with none.
+pub(in crate::store) fn rebuild(tx: &Tx) -> Result<()> {
+    tx.visit("SELECT event, key FROM deliveries WHERE state = 'L'", [], |row| {
+        add(tx, &events::heading(tx, row.get(0)?)?, row.get(1)?)?;
+        stop_if(false)
+    })
 }
 
 /// Does nothing for a delivery that is not delayed.

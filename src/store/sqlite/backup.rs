@@ -68,14 +68,13 @@ pub fn backup(
     Ok(verdict)
 }
 
-/// The copy is brought to today's format. A damaged one is kept only with `accept_damage`.
+/// The copy is brought to today's format, and kept only if it is sound.
 ///
 /// It gets no bookmark, so the first start takes it for the copy that it is.
 pub fn restore(
     from: &Path,
     data_dir: &Path,
     master_key: Option<&str>,
-    accept_damage: bool,
     report: Report,
 ) -> Result<Verdict> {
     let key_is_in_a_file = master_key.is_none();
@@ -94,7 +93,7 @@ pub fn restore(
     );
     let verdict = check::verify(&restored, migrations::CURRENT, &vault)?;
     drop(restored);
-    if accept_damage || matches!(verdict, Verdict::Sound(_)) {
+    if matches!(verdict, Verdict::Sound(_)) {
         if key_is_in_a_file {
             dir.write_key(MASTER_KEY, &master_key)?;
         }
@@ -110,7 +109,7 @@ pub fn working_keys(data_dir: &Path) -> Result<Vec<WorkingKey>> {
     Ok(clients::working_keys(&Db::bare(&restored), Clock::default().wall())?)
 }
 
-fn lock_unused(dir: &Path) -> Result<DataDir> {
+pub(in crate::store) fn lock_unused(dir: &Path) -> Result<DataDir> {
     let taken = [DATABASE, "hookwell.db-wal", MASTER_KEY, DAMAGE_MARK].map(|name| dir.join(name));
     if let Some(file) = taken.iter().find(|file: &&PathBuf| file.exists()) {
         bail!(

@@ -1,5 +1,6 @@
 //! Brings a file to today's format, atomically, and refuses one that it does not understand.
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -18,11 +19,11 @@ use crate::store::organisations;
 /// A released one never changes.
 const MIGRATIONS: [fn(&Connection) -> rusqlite::Result<()>; 2] = [to_format_1, to_format_2];
 pub(in crate::store) const CURRENT: usize = MIGRATIONS.len();
-const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Hkwl");
+pub(in crate::store) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Hkwl");
 
 /// How many migrations the file has had.
 pub(in crate::store) fn version(connection: &Connection, file: &Path) -> Result<usize> {
-    let file = file.display();
+    let (path, file) = (file, file.display());
     let header = "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema WHERE name NOT GLOB '_litestream_*')
                   FROM pragma_user_version, pragma_application_id";
     let (version, application, tables): (u32, i32, u32) = connection
@@ -32,13 +33,31 @@ pub(in crate::store) fn version(connection: &Connection, file: &Path) -> Result<
         application == APPLICATION_ID || tables == 0,
         "{file} is not Hookwell's database: choose another directory"
     );
+    refuse_newer(version as usize, path).map(|()| version as usize)
+}
+
+pub(in crate::store) fn refuse_newer(version: usize, file: &Path) -> Result<()> {
     ensure!(
-        version as usize <= MIGRATIONS.len(),
-        "{file} is from a newer version of Hookwell (format {version}; this one reads up to {}): \
-         upgrade Hookwell",
-        MIGRATIONS.len()
+        version <= CURRENT,
+        "{} is from a newer version of Hookwell (format {version}; this one reads up to {CURRENT}): upgrade Hookwell",
+        file.display()
     );
-    Ok(version as usize)
+    Ok(())
+}
+
+/// For an empty file.
+pub(in crate::store) fn set_layout(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL")
+}
+
+/// Takes a file from one format to another.
+pub(in crate::store) fn run(
+    connection: &Connection,
+    versions: Range<usize>,
+) -> rusqlite::Result<()> {
+    MIGRATIONS[versions.clone()].iter().try_for_each(|migration| migration(connection))?;
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    connection.pragma_update(None, "user_version", versions.end as u32)
 }
 
 pub(in crate::store) fn apply(
@@ -48,25 +67,21 @@ pub(in crate::store) fn apply(
     clock: &Clock,
 ) -> Result<()> {
     if version == 0 {
-        connection.execute_batch("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL")?;
+        set_layout(connection)?;
         // Litestream may have been first to write to the empty file.
         if connection.pragma_query_value(None, "auto_vacuum", |row| row.get(0)) == Ok(0) {
             connection.execute_batch("VACUUM")?;
         }
     }
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-    if version == MIGRATIONS.len() {
+    if version == CURRENT {
         return Ok(());
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for migration in &MIGRATIONS[version..] {
-        migration(&transaction)?;
-    }
+    run(&transaction, version..CURRENT)?;
     if version == 0 {
         fill_new(&transaction, vault, clock)?;
     }
-    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
     Ok(transaction.commit()?)
 }
 

@@ -16,6 +16,7 @@ mod litestream;
 pub mod master_key;
 pub(super) mod migrations;
 mod pages;
+pub mod raw;
 pub mod scrub;
 pub mod space;
 pub(super) mod takeover;

@@ -1,6 +1,4 @@
-//! Finds the unused bytes of a page, by SQLite's file format (<https://sqlite.org/fileformat2.html>).
-//!
-//! It names none unless every byte of the page is accounted for, so a damaged page is left as it is.
+//! The layout of a page, by SQLite's file format (<https://sqlite.org/fileformat2.html>). Any byte of one may be damaged.
 
 use std::ops::Range;
 
@@ -12,8 +10,37 @@ pub(super) type Page = [u8; SIZE];
 pub(super) const FIRST_MAP: u32 = 2;
 /// A pointer map has five bytes for each of the pages that follow it: their kind, and their parent.
 pub(super) const GROUP: u32 = SIZE as u32 / 5 + 1;
+/// SQLite stores nothing in the page that holds its lock bytes.
+pub(super) const LOCK_BYTE_PAGE: u32 = (1 << 30) / SIZE as u32 + 1;
+/// The first page begins with it.
+const FILE_HEADER: usize = 100;
 const LEAST_LOCAL: usize = (SIZE - 12) * 32 / 255 - 23;
 const BYTES_AN_OVERFLOW_PAGE: usize = SIZE - 4;
+
+/// What a pointer map says of a page.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Use {
+    /// The parent of a root is zero.
+    Tree {
+        parent: u32,
+    },
+    Overflow {
+        previous: u32,
+    },
+    Free,
+}
+
+pub(super) struct Cell {
+    pub child: Option<u32>,
+    pub rowid: Option<i64>,
+    /// Of its record.
+    pub size: usize,
+    /// The part of its record that is in the page. An inner page of a table has no records.
+    pub local: Option<Range<usize>>,
+    /// The first page of the rest.
+    pub overflow: Option<u32>,
+    extent: Range<usize>,
+}
 
 #[derive(Default)]
 pub(super) struct Unused {
@@ -38,38 +65,74 @@ pub(super) fn map_of(page: u32) -> u32 {
     page.saturating_sub(FIRST_MAP) / GROUP * GROUP + FIRST_MAP
 }
 
-fn entry(map: &Page, page: u32) -> Option<(u8, usize)> {
-    let at = 5 * (page - map_of(page)).checked_sub(1)? as usize;
-    Some((map[at], number::<4>(map, at + 1)?))
+/// None if the entry is damaged, or the map has none for that page.
+pub(super) fn use_of(map: &Page, page: u32) -> Option<Use> {
+    let at = 5 * page.checked_sub(map_of(page))?.checked_sub(1)? as usize;
+    match (map[at], number::<4>(map, at + 1)? as u32) {
+        (1, 0) => Some(Use::Tree { parent: 0 }),
+        (2, 0) => Some(Use::Free),
+        (3 | 4, previous @ 1..) => Some(Use::Overflow { previous }),
+        (5, parent @ 1..) => Some(Use::Tree { parent }),
+        _ => None,
+    }
 }
 
 pub(super) fn is_b_tree(map: &Page, page: u32) -> bool {
-    matches!(entry(map, page), Some((1 | 5, _)))
+    matches!(use_of(map, page), Some(Use::Tree { .. }))
 }
 
 pub(super) fn is_overflow_of(map: &Page, page: u32, previous: u32) -> bool {
-    matches!(entry(map, page), Some((3 | 4, parent)) if parent == previous as usize)
+    use_of(map, page) == Some(Use::Overflow { previous })
 }
 
 pub(super) fn next_overflow(page: &Page) -> u32 {
     u32::from_be_bytes([page[0], page[1], page[2], page[3]])
 }
 
-/// Of a b-tree page other than the file's first.
+/// Where a page's own header starts.
+fn header_at(page_number: u32) -> usize {
+    if page_number == 1 { FILE_HEADER } else { 0 }
+}
+
+/// None unless it is a b-tree page.
+fn header_bytes(kind: u8) -> Option<usize> {
+    match kind {
+        2 | 5 => Some(12),
+        10 | 13 => Some(8),
+        _ => None,
+    }
+}
+
+/// None unless it is a b-tree page. A cell is None if it does not lie within the page.
+pub(super) fn cells(page: &Page, page_number: u32) -> Option<impl Iterator<Item = Option<Cell>>> {
+    let at = header_at(page_number);
+    let (kind, pointers) = (page[at], at + header_bytes(page[at])?);
+    let count = number::<2>(page, at + 3)?.min((SIZE - pointers) / 2);
+    Some((0..count).map(move |index| cell(page, kind, number::<2>(page, pointers + 2 * index)?)))
+}
+
+/// That of an inner page, which has one more child than it has cells.
+pub(super) fn last_child(page: &Page, page_number: u32) -> Option<u32> {
+    let at = header_at(page_number);
+    number::<4>(page, at + 8).filter(|_| matches!(page[at], 2 | 5)).map(|child| child as u32)
+}
+
+/// Whether every byte of a b-tree page is accounted for. The file's first is taken on trust.
+pub(super) fn is_whole(page: &Page, page_number: u32) -> bool {
+    page_number == 1 || unused(page).is_some()
+}
+
+/// Of a b-tree page other than the file's first. None unless every byte is accounted for, so a damaged page is left as it is.
 pub(super) fn unused(page: &Page) -> Option<Unused> {
-    let header = match page[0] {
-        2 | 5 => 12,
-        10 | 13 => 8,
-        _ => return None,
-    };
-    let (cells, content) = (number::<2>(page, 3)?, number::<2>(page, 5)?);
+    let (count, content) = (number::<2>(page, 3)?, number::<2>(page, 5)?);
     let (mut unused, mut extents) = (Unused::default(), Vec::new());
-    let gap = header + 2 * cells..content;
+    let gap = header_bytes(page[0])? + 2 * count..content;
     page.get(gap.clone())?;
     unused.ranges.push(gap);
-    for cell in 0..cells {
-        let start = number::<2>(page, header + 2 * cell)?;
-        extents.push(start..cell_end(page, start, &mut unused.tails)?.max(start + 4));
+    for cell in cells(page, FIRST_MAP + 1)? {
+        let cell = cell?;
+        unused.tails.extend(cell.tail());
+        extents.push(cell.extent);
     }
     let mut free = number::<2>(page, 1)?;
     while free != 0 {
@@ -93,42 +156,44 @@ pub(super) fn unused(page: &Page) -> Option<Unused> {
     (reached == SIZE && fragments == usize::from(page[7])).then_some(unused)
 }
 
-fn cell_end(page: &Page, start: usize, tails: &mut Vec<Tail>) -> Option<usize> {
-    let (is_interior, is_table) = (page[0] < 10, page[0] & 1 == 1);
-    let mut at = start + if is_interior { 4 } else { 0 };
-    let size = if is_interior && is_table {
-        0
-    } else {
-        u32::try_from(varint(page, &mut at)?).ok()? as usize
-    };
-    if is_table {
-        varint(page, &mut at)?;
-    }
+fn cell(page: &Page, kind: u8, start: usize) -> Option<Cell> {
+    let (is_inner, is_table) = (kind < 10, kind & 1 == 1);
+    let child = if is_inner { Some(number::<4>(page, start)? as u32) } else { None };
+    let (mut at, has_record) = (start + if is_inner { 4 } else { 0 }, !(is_inner && is_table));
+    let size = if has_record { u32::try_from(varint(page, &mut at)?).ok()? as usize } else { 0 };
+    let rowid = if is_table { Some(varint(page, &mut at)?.cast_signed()) } else { None };
     let most_local = if is_table { SIZE - 35 } else { (SIZE - 12) * 64 / 255 - 23 };
-    if size <= most_local {
-        return Some(at + size);
+    let (local_end, overflow) = if size <= most_local {
+        (at + size, None)
+    } else {
+        let filling = LEAST_LOCAL + (size - LEAST_LOCAL) % BYTES_AN_OVERFLOW_PAGE;
+        let end = at + if filling <= most_local { filling } else { LEAST_LOCAL };
+        (end, Some(number::<4>(page, end)? as u32))
+    };
+    let extent = start..(local_end + overflow.map_or(0, |_| 4)).max(start + 4);
+    let local = has_record.then_some(at..local_end);
+    (extent.end <= SIZE).then_some(Cell { child, rowid, size, local, overflow, extent })
+}
+
+impl Cell {
+    fn tail(&self) -> Option<Tail> {
+        let rest = self.size - self.local.as_ref()?.len();
+        (!rest.is_multiple_of(BYTES_AN_OVERFLOW_PAGE)).then_some(Tail {
+            first_page: self.overflow?,
+            pages: rest.div_ceil(BYTES_AN_OVERFLOW_PAGE),
+            unused_from: 4 + rest % BYTES_AN_OVERFLOW_PAGE,
+        })
     }
-    let filling = LEAST_LOCAL + (size - LEAST_LOCAL) % BYTES_AN_OVERFLOW_PAGE;
-    if filling <= most_local {
-        return Some(at + filling + 4);
-    }
-    let (first_page, rest) = (number::<4>(page, at + LEAST_LOCAL)? as u32, size - LEAST_LOCAL);
-    tails.push(Tail {
-        first_page,
-        pages: rest.div_ceil(BYTES_AN_OVERFLOW_PAGE),
-        unused_from: 4 + rest % BYTES_AN_OVERFLOW_PAGE,
-    });
-    Some(at + LEAST_LOCAL + 4)
 }
 
 fn number<const BYTES: usize>(page: &Page, at: usize) -> Option<usize> {
     Some(page.get(at..at + BYTES)?.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte)))
 }
 
-fn varint(page: &Page, at: &mut usize) -> Option<u64> {
+pub(super) fn varint(bytes: &[u8], at: &mut usize) -> Option<u64> {
     let mut value = 0;
     for place in 1..=9 {
-        let byte = u64::from(*page.get(*at)?);
+        let byte = u64::from(*bytes.get(*at)?);
         *at += 1;
         value = if place == 9 { value << 8 | byte } else { value << 7 | byte & 0x7f };
         if byte < 0x80 {

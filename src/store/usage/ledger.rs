@@ -210,6 +210,12 @@ impl Ledger {
         (books.unmeasured, books.must_save) = (unmeasured, true);
     }
 
+    /// Empties the accounts, so that all must be measured.
+    pub(super) fn start_over(&self, last_key: Key) {
+        *self.0.lock() =
+            Books { unmeasured: Some(Unmeasured::everything(last_key)), ..Books::default() };
+    }
+
     /// Reads the accounts, and has the writer's connection charge what it writes.
     pub(in crate::store) fn open(self: &Arc<Self>, db: &Db, last_key: Key) -> Result<()> {
         *self.0.lock() = db.sound(db.in_snapshot(Books::read))?.unwrap_or_else(|| Books {

@@ -190,6 +190,17 @@ pub fn measure(tx: &Tx) -> Result<Progress> {
     Ok(Progress::More)
 }
 
+/// For a repair, which starts with an empty log.
+pub(super) fn measure_all(tx: &Tx) -> Result<()> {
+    let ledger = &tx.install.ledger;
+    ledger.start_over(tx.install.last_key());
+    while measure(tx)? == Progress::More {
+        ledger.save_if_due(tx, tx.install, tx.now)?;
+        ledger.committed();
+    }
+    Ok(())
+}
+
 /// For a table in which `measure` has met damage. The rest of it is left uncharged.
 pub fn pass_over_damage(tx: &Tx) {
     let ledger = &tx.install.ledger;

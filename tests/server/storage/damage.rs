@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 
 use super::backup::{files_in, restore};
+use super::repair::repair;
 use crate::support::*;
 
 const PAGE_BYTES: usize = 4096;
@@ -161,7 +162,7 @@ fn check_notices_an_answer_that_no_longer_unpacks() {
 }
 
 #[test]
-fn a_damaged_backup_is_kept_and_marked_and_restores_when_asked_to() {
+fn a_damaged_backup_is_kept_and_marked_and_can_be_repaired_but_not_restored() {
     type Harm = fn(&mut TestApp) -> usize;
     let harms: [(Harm, &str); 3] = [
         (|app| alter_the_second_of_three_payments(app).len() - 2, "fail their checksum: 1"),
@@ -184,16 +185,14 @@ fn a_damaged_backup_is_kept_and_marked_and_restores_when_asked_to() {
 
         let mut restored = TestApp::unstarted(&LOOPBACK);
         let refusal = restore(&copy, &restored).unwrap_err();
-        assert_has(&refusal, "--accept-damage");
+        assert_has(&refusal, "check --repair");
         assert_eq!(files_in(&restored.data_dir()), [""; 0]);
-        let warning =
-            hookwell(&[&"restore", &copy, &"--accept-damage", &"--data-dir", &restored.data_dir()])
-                .unwrap();
+        repair(&copy, &restored).unwrap();
         assert_eq!(files_in(&restored.data_dir()), ["hookwell.db", "master.key"]);
-        for text in [said, fs::read_to_string(copy.join("DAMAGED.txt")).unwrap(), refusal, warning]
-        {
+        for text in [said, fs::read_to_string(copy.join("DAMAGED.txt")).unwrap(), refusal] {
             assert_has(&text, fault);
         }
+        restored.check().unwrap();
         restored.start().unwrap();
         restored.patch(&hook.path, json!({"status": "active"})).ok();
         restored.settle();

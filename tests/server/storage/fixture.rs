@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::backup::{back_up, files_in, restore};
 use super::master_key::rotation;
+use super::repair::repair;
 use crate::support::*;
 
 fn fixture(name: &str) -> PathBuf {
@@ -178,6 +179,19 @@ fn the_first_releases_master_key_is_rotated_with_the_copies_of_secrets_that_it_l
     assert!(!app.holds_part_of(&sealed));
     assert_has(&app.check().unwrap(), "older format");
     assert_serves_whole(&mut app, &notes);
+}
+
+#[test]
+fn the_first_releases_database_is_repaired_whole_even_without_its_first_page() {
+    for lost_bytes in [0, 4096] {
+        let notes = notes();
+        let (source, mut repaired) = (released(&notes), unstarted(&notes));
+        let mut bytes = fs::read(source.file("hookwell.db")).unwrap();
+        bytes[..lost_bytes].fill(0);
+        fs::write(source.file("hookwell.db"), bytes).unwrap();
+        assert_has(&repair(&source.data_dir(), &repaired).unwrap(), "Nothing was found to be lost");
+        assert_serves_whole(&mut repaired, &notes);
+    }
 }
 
 #[test]

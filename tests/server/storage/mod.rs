@@ -10,6 +10,7 @@ mod master_key;
 mod model;
 mod own_retention;
 mod put_back;
+mod repair;
 mod retention;
 mod scheduled_backups;
 mod usage;

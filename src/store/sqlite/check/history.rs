@@ -32,15 +32,8 @@ fn event_data(db: &Db, faults: &mut Faults) -> Result<()> {
 }
 
 fn stored_answers(db: &Db, faults: &mut Faults) -> Result<()> {
-    let sql = "SELECT key, usual_answer, answer_difference FROM attempts
-               WHERE key >= ? AND usual_answer IS NOT NULL ORDER BY key";
     let mut unreadable = 0;
-    db.scan(sql, 0, |_, row| {
-        let difference: Option<Vec<u8>> = row.get(2)?;
-        let answer = db.sound(answers::read(db, row.get(1)?, difference.as_deref()))?;
-        unreadable += i64::from(answer.is_none());
-        stop_if(false)
-    })?;
+    answers::each_unreadable(db, |_| unreadable += 1)?;
     faults.count("attempts whose answer cannot be unpacked", unreadable);
     Ok(())
 }

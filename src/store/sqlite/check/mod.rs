@@ -60,12 +60,16 @@ pub(super) fn open_existing(path: &Path, master_key: Option<&str>) -> Result<Exi
     Ok(Existing { connection, version, master_key, vault })
 }
 
-pub(super) fn no_database(dir: &Path) -> String {
+pub(in crate::store) fn no_database(dir: &Path) -> String {
     let dir = dir.display();
     format!("there is no Hookwell database in {dir}: give the directory that holds hookwell.db")
 }
 
-pub(super) fn verify(connection: &Connection, version: usize, vault: &Vault) -> Result<Verdict> {
+pub(in crate::store) fn verify(
+    connection: &Connection,
+    version: usize,
+    vault: &Vault,
+) -> Result<Verdict> {
     let snapshot = connection.unchecked_transaction()?;
     let (db, mut faults) = (Db::bare(&snapshot), Faults::default());
     let is_older_format = version < migrations::CURRENT;
