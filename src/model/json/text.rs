@@ -1,7 +1,9 @@
 //! A value of a request, as its text. `&RawValue` gives the same, but checks the text twice, and an event's data is most of its request.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -30,6 +32,14 @@ impl<'de: 'a, 'a> Deserialize<'de> for JsonText<'a> {
     }
 }
 
+/// Whether the text has `RAW_VALUE`, or an escape that could stand for one of its characters.
+fn may_spell_the_name(text: &str) -> bool {
+    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r"\u00"));
+    let escaped = |at: usize| u8::from_str_radix(text.get(at + 4..at + 6)?, 16).ok();
+    let mut all = ESCAPE.find_iter(text.as_bytes()).filter_map(escaped);
+    text.contains(RAW_VALUE) || all.any(|byte| RAW_VALUE.as_bytes().contains(&byte))
+}
+
 struct TextVisitor;
 
 impl<'de> Visitor<'de> for TextVisitor {
@@ -42,7 +52,7 @@ impl<'de> Visitor<'de> for TextVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         match map.next_entry()? {
             // The second check is only for this name as a key. Stored data is shown as a `RawValue`, so it must be able to be one.
-            Some((RAW_VALUE, text)) if str::contains(text, RAW_VALUE) => {
+            Some((RAW_VALUE, text)) if may_spell_the_name(text) => {
                 serde_json::from_str::<&RawValue>(text).map(JsonText::from).map_err(Error::custom)
             }
             Some((RAW_VALUE, text)) => Ok(JsonText(text)),

@@ -164,3 +164,17 @@ fn odd_but_valid_json_passes_every_stage_that_reads_data() {
         app.post("/events", event).invalid("data");
     }
 }
+
+#[test]
+fn data_that_could_not_be_shown_is_refused_however_it_is_spelt() {
+    let app = TestApp::new();
+    let event = |data: &str| format!(r#"{{"type":"a","data":{data}}}"#);
+    for key in ["$serde_json", r"\u0024serde_json", r"$serde\u005Fjson"] {
+        let data = format!(r#"{{"a":{{"{key}::private::RawValue":1}}}}"#);
+        app.post("/events", event(&data)).error(400);
+        app.post("/events/batch", format!(r#"{{"events":[{}]}}"#, event(&data))).error(400);
+    }
+    let harmless = r#"{"\u0024a":"$serde_json::private::RawValue","b":"\\u00é"}"#;
+    app.post("/events", event(harmless)).accepted();
+    assert_has(&app.get("/events?includeData=true").expect(200).text, harmless);
+}
