@@ -46,13 +46,22 @@ impl Finished {
     }
 }
 
-/// The oldest results of each organisation, up to its share of one commit.
+/// The oldest results of each organisation, up to its share of one commit. Those of one subscription keep their order.
 pub fn take_for_a_commit(results: &mut Vec<Finished>) -> Vec<Finished> {
     let mut commit = Holdings::new(2 * RESULTS_A_COMMIT, RESULTS_A_COMMIT);
     let successes = results.iter().filter(|result| !result.permit.failed).count();
     let (mut failing, most_failing) = (FxHashSet::default(), FAILING_A_COMMIT.max(successes));
+    // A success must not overtake the failures before it, or a receiver that is back would be shown as failing.
+    let mut cannot_wait = FxHashSet::default();
+    if successes < results.len() {
+        let permits = results.iter().map(|result| &result.permit);
+        let urgent = permits.filter(|permit| !permit.failed || !permit.is_scheduled());
+        cannot_wait.extend(urgent.map(|permit| permit.subscription));
+    }
     let fits = |Finished { permit, .. }: &mut Finished| {
-        let has_place = failing.len() < most_failing || failing.contains(&permit.subscription);
+        let has_place = failing.len() < most_failing
+            || failing.contains(&permit.subscription)
+            || cannot_wait.contains(&permit.subscription);
         let fits = commit.admits(permit.organisation) && (has_place || !permit.failed);
         if fits {
             commit.take(permit.organisation, if permit.failed { COST_OF_A_FAILURE } else { 1 });

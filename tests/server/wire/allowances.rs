@@ -136,3 +136,22 @@ fn the_system_organisation_cannot_be_suspended() {
         assert_eq!(form.contains(r#"value="suspended""#), is_offered, "{id}");
     }
 }
+
+#[test]
+fn a_receiver_that_is_back_is_healthy_while_many_others_fail() {
+    let app = TestApp::new();
+    let settings = json!({"retrySchedule": [3600], "holdWhenDown": false, "maxConcurrency": 1});
+    let of_type = |name: &str| merged(settings.clone(), json!({"eventTypes": [name]}));
+    let (hook, others) = (app.hook(of_type("own")), Receiver::new());
+    hook.script(|request| Answer::new(if request.json()["data"]["n"] == 3 { 200 } else { 400 }));
+    others.answer(400);
+    for _ in 0..150 {
+        app.subscribe(&others.url(), of_type("other")).created();
+    }
+    for _ in 0..3 {
+        let types = ["other", "own", "own", "own"].into_iter().enumerate();
+        app.publish_all(types.map(|(n, name)| json!({"type": name, "data": {"n": n}})));
+        app.settle();
+        hook.health().has(json!({"state": "healthy", "lastError": null}));
+    }
+}
