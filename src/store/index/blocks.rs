@@ -111,6 +111,11 @@ pub fn entries_bearing(db: &Db, block: Key, wanted: &[Mark]) -> Result<Vec<Entry
     Ok(places.into_iter().filter_map(|place| all.get(place as usize).copied()).collect())
 }
 
+/// In the order of their entries' places.
+pub fn marked(db: &Db, block: Key) -> Result<Vec<Marked>> {
+    Ok(marks::decode(&stored_marks(db, block)?).collect())
+}
+
 fn stored_marks(db: &Db, block: Key) -> Result<Vec<u8>> {
     Ok(db.value("SELECT marks FROM index_blocks WHERE key = ?", [block])?.unwrap_or_default())
 }

@@ -16,6 +16,8 @@ pub const METRICS: SourceNumber = 3;
 
 const EVENT: i64 = 75;
 const INDEXED_KEY: i64 = 25;
+/// For each channel and tag, beside the entry of the event and of each delivery.
+const MARK: i64 = 4;
 const FIRST_DELIVERY: i64 = 95;
 const DELAYED_DELIVERY: i64 = 110;
 pub const LATER_DELIVERY: i64 = 180;
@@ -35,6 +37,9 @@ pub static SOURCES: LazyLock<Vec<Source>> = LazyLock::new(|| {
     let event = format!("{EVENT} + {FIRST_DELIVERY} * r.deliveries + {INDEXED_KEY} * (r.idempotency_key IS NOT NULL)");
     let event = format!("{event} + {INDEXED_KEY} * (r.request_hash IS NOT NULL)");
     let event = format!("{event} + {DELAYED_DELIVERY} * r.deliveries * (r.deliver_at IS NOT NULL)");
+    let lists = "coalesce(r.channels, '') || coalesce(r.tags, '')";
+    let names = format!("(length({lists}) - length(replace({lists}, char(34), ''))) / 2");
+    let event = format!("{event} + {MARK} * (1 + r.deliveries) * ({names})");
     let delivery = format!("{LATER_DELIVERY} * (r.key > r.event + (SELECT deliveries FROM events WHERE key = r.event))");
     let attempt = format!("iif(r.routine, {ROUTINE_ATTEMPT}, {OTHER_ATTEMPT})");
     vec![
@@ -61,7 +66,10 @@ pub fn event_bytes(event: &Event, packed_bytes: usize) -> i64 {
     let content = &event.content;
     let texts = [&content.idempotency_key, &content.ordering_key, &content.schema_version];
     let text_bytes: usize = texts.into_iter().flatten().map(String::len).sum();
+    let names: usize =
+        [&content.channels, &content.tags].into_iter().flatten().map(|list| list.len()).sum();
     EVENT
+        + MARK * (1 + i64::from(event.deliveries)) * names as i64
         + FIRST_DELIVERY * i64::from(event.deliveries)
         + INDEXED_KEY * i64::from(content.idempotency_key.is_some())
         + INDEXED_KEY * i64::from(content.request_hash.is_some())

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::*;
 
-const BREAKS: [(&str, &str); 9] = [
+const BREAKS: [(&str, &str); 10] = [
     (
         "DELETE FROM index_blocks WHERE owner IN (SELECT key FROM organisations WHERE id = 'default')",
         "deliveries that are missing from the index: 4",
@@ -21,6 +21,7 @@ const BREAKS: [(&str, &str); 9] = [
         "UPDATE index_blocks SET first_position = first_position + 1 WHERE owner = (SELECT max(key) FROM subscriptions)",
         "index entries that are out of order",
     ),
+    ("UPDATE index_blocks SET marks = x''", "index entries that lack a channel or a tag"),
     ("DELETE FROM idempotency_keys", "idempotency key is missing from the index: 3"),
     (
         "UPDATE ordered_deliveries SET event = 1 WHERE delivery = (SELECT min(delivery) FROM ordered_deliveries)",
@@ -41,7 +42,8 @@ fn check_reports_each_broken_rule_alone_and_all_of_them_together() {
         [json!({}), json!({"status": "paused"}), json!({"status": "paused", "ordered": true})]
             .map(|it| app.hook(it));
     app.publish_all(
-        ["a", "b", "c"].map(|key| json!({"type": "ping", "data": {}, "idempotencyKey": key})),
+        ["a", "b", "c"]
+            .map(|key| json!({"type": "ping", "data": {}, "idempotencyKey": key, "tags": [key]})),
     );
     app.pass(2 * HOUR);
     app.ping();

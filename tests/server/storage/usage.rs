@@ -63,6 +63,23 @@ fn metrics_go_with_their_subscription_and_leave_the_accounts_right() {
 }
 
 #[test]
+fn channels_and_tags_are_charged_for_each_delivery() {
+    let app = TestApp::new();
+    let _hooks = [0; 20].map(|_| app.hook(json!({"status": "paused"})));
+    let cost = |fields: Value| {
+        let before = stored(&app);
+        app.publish_all(vec![merged(json!({"type": "a", "data": {}}), fields); 100]);
+        app.settle();
+        stored(&app) - before
+    };
+    // The log of the calls so far is charged a little later.
+    app.pass(MINUTE);
+    let (plain, marked) = (cost(json!({})), cost(json!({"channels": ["a", "b"], "tags": ["c"]})));
+    assert!(marked - plain > 100 * 20 * 3 * 4, "{plain} {marked}");
+    app.check().unwrap();
+}
+
+#[test]
 fn a_write_that_fails_is_not_charged() {
     let app = TestApp::new();
     let _hook = app.hook(json!({}));

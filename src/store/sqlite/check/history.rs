@@ -2,6 +2,7 @@
 //!
 //! Pages that cannot be read are passed over, since SQLite's own check names them.
 
+use rusqlite::Row;
 use rustc_hash::FxHashMap;
 
 use super::{Culprits, Faults};
@@ -9,6 +10,7 @@ use crate::model::delivery::type_hash;
 use crate::model::error::Result;
 use crate::model::event::{hash_call, hash_idempotency_key};
 use crate::model::id::{EventId, Key};
+use crate::store::index::marks::{self, Mark};
 use crate::store::index::tail::Entry;
 use crate::store::index::{self, blocks};
 use crate::store::sqlite::db::{Db, stop_if};
@@ -68,24 +70,34 @@ fn idempotency_keys(db: &Db, faults: &mut Faults) -> Result<()> {
 fn index_blocks(db: &Db, faults: &mut Faults) -> Result<()> {
     let through = install::indexed_through(db)?;
     let (mut reached, mut found, mut disordered) = (FxHashMap::<Key, i64>::default(), 0, 0);
+    let mut unmarked = 0;
     // In the order of their writing, so that the rows of one block lie near those of the last.
     let sql = "SELECT key, owner, first_position, last_position, types FROM index_blocks WHERE key >= ? ORDER BY key";
     db.scan(sql, 0, |block, row| {
         let (_, owner, first, last, types): (Key, Key, i64, i64, String) = row.try_into()?;
         let (types, reached) =
             (Vec::from_iter(types.split(' ')), reached.entry(owner).or_default());
-        for entry in blocks::entries(db, block)? {
+        let mut marked = blocks::marked(db, block)?.into_iter().peekable();
+        for (place, entry) in (0..).zip(blocks::entries(db, block)?) {
+            let own = std::iter::from_fn(|| marked.next_if(|(at, _)| *at == place));
+            let own = Vec::from_iter(own.map(|(_, mark)| mark));
             if entry.position <= *reached || !(first..=last).contains(&entry.position) {
                 disordered += 1;
                 continue;
             }
             *reached = entry.position;
             let label = types.get(entry.event_type as usize).copied().unwrap_or_default();
-            found += i64::from(entry.key <= through && has_its_row(db, owner, entry, label)?);
+            if entry.key <= through
+                && let Some(wanted) = marks_of_its_row(db, owner, entry, label)?
+            {
+                found += 1;
+                unmarked += i64::from(!wanted.iter().all(|mark| own.contains(mark)));
+            }
         }
         stop_if(false)
     })?;
     faults.count("index entries that are out of order", disordered);
+    faults.count("index entries that lack a channel or a tag", unmarked);
     let rows = "SELECT (SELECT count(*) FROM events WHERE key <= ?1 AND routine)
                      + (SELECT count(*) FROM deliveries WHERE key <= ?1 AND key > ?2)";
     let rows: i64 = db.value(rows, [through, install::format_1_through(db)?])?.unwrap_or(0);
@@ -93,14 +105,17 @@ fn index_blocks(db: &Db, faults: &mut Faults) -> Result<()> {
     Ok(())
 }
 
-fn has_its_row(db: &Db, owner: Key, entry: Entry, label: &str) -> Result<bool> {
+/// None if it has no row.
+fn marks_of_its_row(db: &Db, owner: Key, entry: Entry, label: &str) -> Result<Option<Vec<Mark>>> {
     let (event_type, may_be_routine) = index::read_label(label);
+    let read = |row: &Row| Ok(marks::of_stored(row.get(0)?, row.get(1)?));
     let found = if entry.position == entry.key {
-        let sql = "SELECT 1 FROM deliveries WHERE key = ? AND subscription = ? AND type_hash = ? AND (? OR NOT routine)";
-        db.value(sql, (entry.key, owner, type_hash(event_type), may_be_routine))
+        let sql = "SELECT e.channels, e.tags FROM deliveries d LEFT JOIN events e ON e.key = d.event
+                   WHERE d.key = ? AND d.subscription = ? AND d.type_hash = ? AND (? OR NOT d.routine)";
+        db.one(sql, (entry.key, owner, type_hash(event_type), may_be_routine), read)
     } else {
-        let sql = "SELECT 1 FROM events WHERE key = ? AND organisation = ? AND sequence = ? AND type = ? AND routine";
-        db.value(sql, (entry.key, owner, entry.position, event_type))
+        let sql = "SELECT channels, tags FROM events WHERE key = ? AND organisation = ? AND sequence = ? AND type = ? AND routine";
+        db.one(sql, (entry.key, owner, entry.position, event_type), read)
     };
-    Ok(db.sound(found)?.flatten().unwrap_or(false))
+    Ok(db.sound(found)?.flatten())
 }
