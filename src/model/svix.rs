@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::model::id::Key;
+use crate::model::input::Field;
 use crate::model::limits::NAME_CHARS;
 
 /// An organisation as an application.
@@ -49,6 +50,21 @@ pub struct TypeNotes {
     pub schemas: Option<Map<String, Value>>,
     pub created_at_ms: i64,
     pub updated_at_ms: i64,
+}
+
+/// Svix's rates are by the second.
+pub fn per_second(per_minute: Option<u32>) -> Option<u32> {
+    per_minute.map(|rate| rate.div_ceil(60))
+}
+
+/// A rate that is given back as it was shown changes nothing, since it was rounded up.
+pub fn unless_unchanged(rate: Field<i64>, old_per_minute: Option<u32>) -> Field<i64> {
+    match rate {
+        Field::Value(rate) if per_second(old_per_minute).map(i64::from) == Some(rate) => {
+            Field::Absent
+        }
+        rate => rate,
+    }
 }
 
 /// A uid, or an imported id. It must be able to stand in a path.

@@ -40,9 +40,20 @@ impl ApplicationFields {
         let mut one = problems.absorb(change(self.organisation.into()))?.unwrap_or_default();
         let uid = self.uid.check(svix::check_name).map(Some);
         problems.replace_or("uid", uid, &mut one.svix.uid, None);
-        let rate = self.throttle_rate.within(1..=u32::from(u16::MAX)).map(|rate| Some(rate * 60));
+        let rate = svix::unless_unchanged(self.throttle_rate, one.limits.attempts_per_minute);
+        let rate = rate.within(1..=u32::from(u16::MAX)).map(|rate| Some(rate * 60));
         problems.replace_or("throttleRate", rate, &mut one.limits.attempts_per_minute, None);
         problems.finish().map(|()| one)
+    }
+}
+
+/// A uid is often a name that a customer chose, so it must not lead to the organisation that has it as its id.
+pub fn check_is_not_its_id(found: &Organisation, uid: &Field<String>) -> Result<()> {
+    match uid {
+        Field::Value(uid) if *uid == found.id && found.svix.uid.as_ref() != Some(uid) => {
+            Err(Error::conflict(format!("The uid {uid} is already in use as an id.")))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -131,12 +142,20 @@ impl Service {
     ) -> Result<(Organisation, Saved)> {
         actor.authorise(Scope::OrganisationsManage)?;
         let uid = if let Field::Value(uid) = &fields.uid { uid.clone() } else { String::new() };
-        let existing = || self.get_application(actor, &uid).map(|one| (one, Saved::Replaced));
-        existing().or_else(|_| match self.create_application(actor, fields) {
+        let existing = || {
+            let found = self.get_application(actor, &uid).ok();
+            found
+                .filter(|one| one.svix.uid.as_ref() == Some(&uid))
+                .map(|one| (one, Saved::Replaced))
+        };
+        if let Some(found) = existing() {
+            return Ok(found);
+        }
+        match self.create_application(actor, fields) {
             // Another call has just created it.
-            Err(error) if error.kind == ErrorKind::Conflict => existing().map_err(|_| error),
+            Err(error) if error.kind == ErrorKind::Conflict => existing().ok_or(error),
             created => Ok((created?, Saved::Created)),
-        })
+        }
     }
 
     pub fn update_application(
@@ -146,7 +165,11 @@ impl Service {
         fields: ApplicationFields,
     ) -> Result<Organisation> {
         actor.authorise(Scope::OrganisationsManage)?;
-        let key = self.get_application(actor, name)?.key;
+        let found = self.get_application(actor, name)?;
+        if found.is_built_in() {
+            check_is_not_its_id(&found, &fields.uid)?;
+        }
+        let key = found.key;
         self.configure(actor, "organisation.update", move |service, change| {
             let old = Arc::unwrap_or_clone(service.tenants.organisation(key)?);
             service.organisations.update(change, fields.applied_by(|input| input.applied_to(old))?)

@@ -13,7 +13,9 @@ use crate::model::delivery::signature::ExtraSignatures;
 use crate::model::error::{Error, Result};
 use crate::model::id::{Key, SubscriptionKey};
 use crate::model::input::{Field, Input};
+use crate::model::subscription::credentials::Auth;
 use crate::model::subscription::headers::MASK;
+use crate::model::subscription::target::Target;
 use crate::model::subscription::{Settings, Subscription};
 use crate::model::svix;
 use crate::service::Service;
@@ -60,6 +62,15 @@ fn given_headers(fields: &SubscriptionFields) -> BTreeSet<String> {
 fn is_readable(subscription: &Subscription, header: &str) -> bool {
     let endpoint = subscription.settings.svix.as_ref();
     endpoint.is_some_and(|one| one.readable_headers.contains(&header.to_ascii_lowercase()))
+}
+
+/// At Svix a name and password are part of the URL, so they stay behind when it moves to another origin.
+fn loses_its_password(old: &Subscription, fields: &SubscriptionFields) -> bool {
+    let Field::Value(url) = &fields.target else { return false };
+    old.settings.svix.is_some()
+        && fields.auth.is_absent()
+        && matches!(old.credentials.auth.as_deref(), Some(Auth::Basic(_)))
+        && Target::parse(url).is_ok_and(|new| !new.same_origin(&old.settings.target))
 }
 
 impl Service {
@@ -160,6 +171,9 @@ impl Service {
             matches!(&fields.target, Field::Value(url) if url != old.settings.target.as_str());
         if moves && headers.keys().all(|name| is_readable(old, name)) && !headers.is_empty() {
             fields.custom_headers = headers.into();
+        }
+        if loses_its_password(old, &fields) {
+            fields.auth = Field::Null;
         }
         let (owner, revision) = (tenant.clone(), old.revision);
         self.update_subscription_with(

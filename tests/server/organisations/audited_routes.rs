@@ -65,6 +65,7 @@ const CHANGES: &str = r#"
     answer.erase                DELETE  /app/{app}/msg/{event}/attempt/{attempt}/content
     delivery.replay             POST    /app/{app}/msg/{event}/endpoint/{hook}/resend
     portal_link.create          POST    /auth/app-portal-access/{app}
+    portal_link.create          POST    /auth/dashboard-access/{app}
     portal_link.revoke          POST    /auth/app/{app}/expire-all
     -                           POST    /auth/logout
     event_type.put              POST    /event-type                             {"name":"svix.a","description":""}

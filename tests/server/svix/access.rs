@@ -56,6 +56,20 @@ fn another_tenants_key_reaches_nothing() {
 }
 
 #[test]
+fn a_uid_never_leads_to_the_organisation_that_has_it_as_its_id() {
+    let (app, acme) = with_application();
+    for uid in ["default", "system", acme.id()] {
+        let application = json!({"name": "A customer", "uid": uid});
+        refused(app.post("/app?get_if_exists=true", &application), 409, "conflict");
+        let body = json!({"eventType": "a", "payload": {}, "application": application});
+        refused(app.post(&format!("/app/{uid}/msg"), &body), 409, "conflict");
+        refused(app.post(&format!("/auth/app-portal-access/{uid}"), &body), 409, "conflict");
+    }
+    refused(app.put("/app/default", json!({"name": "n", "uid": "default"})), 409, "conflict");
+    send(&app, json!({"application": {"name": "Acme", "uid": "acme"}})).accepted();
+}
+
+#[test]
 fn only_what_came_through_the_svix_api_can_be_read_back() {
     let (app, acme) = with_application();
     let native = app.within(acme.id());

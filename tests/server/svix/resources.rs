@@ -28,6 +28,30 @@ fn an_application_is_an_organisation_with_a_second_name() {
 }
 
 #[test]
+fn an_application_that_is_saved_as_it_was_shown_keeps_its_limit() {
+    let (app, acme) = with_application();
+    let organisation = format!("/organisations/{}", acme.id());
+    app.patch(&organisation, json!({"limits": {"attemptsPerMinute": 10}})).ok();
+    app.put(APP, app.get(APP).ok()).ok();
+    assert_eq!(app.get(&organisation).ok()["limits"]["attemptsPerMinute"], 10);
+}
+
+#[test]
+fn event_types_that_start_with_a_hyphen_are_paged_like_others() {
+    let app = TestApp::new();
+    let names = ["--a", "-b", "-c", "-d", "a", "b", "c"];
+    for name in names {
+        app.post("/event-type", json!({"name": name, "description": ""})).created();
+    }
+    let first = app.get("/event-type?limit=2").ok();
+    let next = |iterator: &str| app.get(&format!("/event-type?limit=2&iterator={iterator}")).ok();
+    let second = next(first.text("iterator"));
+    assert_eq!(column(second.items("data"), "name"), json!(names[2..4]));
+    assert_eq!(next(second.text("prevIterator"))["data"], first["data"]);
+    assert_eq!(column(&all(&app, "/event-type?limit=2"), "name"), json!(names));
+}
+
+#[test]
 fn lists_are_paged_both_ways() {
     let app = TestApp::new();
     for name in ["a", "b", "c", "d", "e"] {
@@ -189,6 +213,11 @@ fn credentials_in_a_url_become_basic_authentication() {
     app.put(&path, app.get(&path).ok()).ok();
     send(&app, json!({})).accepted();
     assert_eq!(receiver.next_request().header("authorization"), "Basic dXNlcjpwQHNz");
+
+    let elsewhere = Receiver::new();
+    app.patch(&path, json!({"url": elsewhere.url()})).ok();
+    send(&app, json!({})).accepted();
+    assert!(!elsewhere.next_request().headers.contains_key("authorization"));
 }
 
 #[test]

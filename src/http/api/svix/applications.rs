@@ -9,16 +9,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::paging::Parameters;
-use super::{either, or_null, per_second};
+use super::{either, or_null};
 use crate::http::api::call::{ApiCall, Body, Path, Reply};
 use crate::model::access::Actor;
 use crate::model::access::organisation::Organisation;
 use crate::model::error::{Error, ErrorKind, Result};
 use crate::model::input::{Field, Input, Problems};
+use crate::model::svix::per_second;
 use crate::service::Service;
 use crate::service::catalog::Saved;
 use crate::service::organisations::OrganisationFields;
-use crate::service::svix::applications::{ApplicationFields, Exclusions};
+use crate::service::svix::applications::{ApplicationFields, Exclusions, check_is_not_its_id};
 use crate::service::svix::listing::Position;
 
 #[derive(Default, Deserialize)]
@@ -69,6 +70,15 @@ pub(super) fn saved(saved: Saved, thing: Value) -> Response {
     (status, Json(thing)).into_response()
 }
 
+/// Refuses a call that describes an application, but has been led to another.
+pub(super) fn check_described(
+    actor: &Actor,
+    described: &Field<Input<ApplicationIn>>,
+) -> Result<()> {
+    let Field::Value(described) = described else { return Ok(()) };
+    check_is_not_its_id(&actor.organisation, &described.fields.uid)
+}
+
 /// Acts in the application, which is first created if it is missing and the call describes it.
 pub(super) fn entered(
     service: &Service,
@@ -76,17 +86,19 @@ pub(super) fn entered(
     name: &str,
     described: Field<Input<ApplicationIn>>,
 ) -> Result<Actor> {
-    service.in_application(actor, name).or_else(|missing| {
-        let mut problems = Problems::default();
-        let described = problems.optional("application", described);
-        problems.finish()?;
-        let fields = described.ok_or(missing)?.fields.changes();
-        if !matches!(&fields.uid, Field::Value(uid) if uid == name) {
-            return Err(Error::invalid("application", "must have the uid that is in the path"));
-        }
-        service.get_or_create_application(actor, fields)?;
-        service.in_application(actor, name)
-    })
+    let missing = match service.in_application(actor, name) {
+        Ok(actor) => return check_described(&actor, &described).map(|()| actor),
+        Err(missing) => missing,
+    };
+    let mut problems = Problems::default();
+    let described = problems.optional("application", described);
+    problems.finish()?;
+    let fields = described.ok_or(missing)?.fields.changes();
+    if !matches!(&fields.uid, Field::Value(uid) if uid == name) {
+        return Err(Error::invalid("application", "must have the uid that is in the path"));
+    }
+    service.get_or_create_application(actor, fields)?;
+    service.in_application(actor, name)
 }
 
 pub async fn list(call: ApiCall, query: Parameters) -> Reply {

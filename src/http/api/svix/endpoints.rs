@@ -11,7 +11,7 @@ use url::Url;
 use super::applications::saved;
 use super::errors::renaming;
 use super::paging::Parameters;
-use super::{InApplication, either, or_null, per_second};
+use super::{InApplication, either, or_null};
 use crate::http::api::call::{Body, Path, Reply};
 use crate::model::access::Actor;
 use crate::model::access::scope::Scope;
@@ -70,11 +70,9 @@ impl EndpointIn {
 
     /// What Svix's words cannot tell from the `old` settings, such as a pause, stays.
     fn changes(self, old: Option<&Subscription>) -> Result<SubscriptionFields> {
-        let old_rate = per_second(old.and_then(|old| old.settings.rate_limit_per_minute));
-        let rate = match either(self.throttle_rate, self.rate_limit) {
-            Field::Value(rate) if old_rate.map(i64::from) == Some(rate) => Field::Absent,
-            rate => rate.within(1..=i64::from(limits::RATE_PER_MINUTE / 60)).map(|rate| rate * 60),
-        };
+        let old_rate = old.and_then(|old| old.settings.rate_limit_per_minute);
+        let rate = svix::unless_unchanged(either(self.throttle_rate, self.rate_limit), old_rate);
+        let rate = rate.within(1..=i64::from(limits::RATE_PER_MINUTE / 60)).map(|rate| rate * 60);
         let was_disabled = old.is_some_and(|old| old.settings.status == Status::Disabled);
         let status = match self.disabled {
             Field::Null if was_disabled => Field::Value(false),
@@ -147,7 +145,7 @@ pub(super) fn shown(one: &Subscription) -> Value {
     let settings = &one.settings;
     let takes_all = settings.patterns.iter().any(|pattern| pattern.as_str() == "*");
     let types = Some(&settings.patterns).filter(|_| !takes_all);
-    let rate = per_second(settings.rate_limit_per_minute);
+    let rate = svix::per_second(settings.rate_limit_per_minute);
     json!({
         "id": endpoint_id(one),
         "uid": settings.external_id,

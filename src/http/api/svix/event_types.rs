@@ -90,14 +90,20 @@ fn archive(service: &Service, actor: &Actor, mut one: Definition) -> Result<()> 
     define(service, actor, one).map(drop)
 }
 
+/// Its name, unless that would read as leading to the page before. No name has a `~`.
+fn iterator(one: &Definition) -> String {
+    format!("{}{}", if one.name.starts_with('-') { "~" } else { "" }, one.name)
+}
+
 pub async fn list(call: ApiCall, query: Parameters) -> Reply {
     let (pager, archived_too) = (query.pager(true)?, query.flag("include_archived", false)?);
     let with_schemas = query.flag("with_content", false)?;
     call.reply(200, move |service, _| {
-        let (beyond, limit) = (pager.beyond.as_deref(), pager.limit);
+        let beyond = pager.beyond.as_deref().map(|iterator| iterator.trim_start_matches('~'));
+        let limit = pager.limit;
         let found = service.list_event_types(beyond, pager.ascending, archived_too, limit + 1);
-        let more_beyond = (found.len() > limit).then(|| found[limit - 1].name.clone());
-        let rows = found.iter().take(limit).map(|one| (one.name.clone(), shown(one, with_schemas)));
+        let more_beyond = (found.len() > limit).then(|| iterator(&found[limit - 1]));
+        let rows = found.iter().take(limit).map(|one| (iterator(one), shown(one, with_schemas)));
         Ok(pager.page_of(rows.collect(), more_beyond))
     })
     .await
@@ -156,8 +162,8 @@ struct ImportIn {
     replace_all: Field<bool>,
 }
 
-pub async fn import(call: ApiCall, mut request: Request) -> Reply {
-    call.actor.authorise(Scope::CatalogManage).inspect_err(|_| body::discard(&mut request))?;
+pub async fn import(call: ApiCall, request: Request) -> Reply {
+    call.actor.authorise(Scope::CatalogManage)?;
     let received = body::read(request, call.actor.organisation.key, Limit::IMPORT).await?;
     call.reply(200, move |service, actor| {
         // Naming all of it keeps its memory reserved until the work is done.

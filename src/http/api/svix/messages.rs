@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::applications::{ApplicationIn, entered};
+use super::applications::{ApplicationIn, check_described, entered};
 use super::endpoints::Names;
 use super::paging::Parameters;
 use super::{InApplication, application_in, is_in, or_null};
@@ -98,6 +98,7 @@ fn publish(
     with_content: bool,
 ) -> Result<(Publication, Echo)> {
     let given = Input::<MessageIn>::from_body(body)?.fields;
+    check_described(&call.actor, &given.application)?;
     let raw = match given.transformations_params {
         Field::Value(Input {
             fields: Transformations { raw_payload: Field::Value(raw) }, ..
@@ -126,9 +127,9 @@ fn publish(
     Ok((publication, (content, payload)))
 }
 
-pub async fn create(mut call: ApiCall, query: Parameters, mut request: Request) -> Reply {
-    let with_content = call.service.may_publish(&call.actor).and(query.flag("with_content", true));
-    let with_content = with_content.inspect_err(|_| body::discard(&mut request))?;
+pub async fn create(mut call: ApiCall, query: Parameters, request: Request) -> Reply {
+    call.service.may_publish(&call.actor)?;
+    let with_content = query.flag("with_content", true)?;
     // The caller is in the application already, unless that is missing or out of its reach.
     let name = application_in(request.uri().path()).unwrap_or_default();
     let missing = (!is_in(&call.actor, &name)).then(|| name.into_owned());

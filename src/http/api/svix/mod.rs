@@ -153,8 +153,3 @@ fn or_null<T>(field: Field<T>) -> Field<T> {
 fn either<T>(field: Field<T>, otherwise: Field<T>) -> Field<T> {
     if field.is_absent() { otherwise } else { field }
 }
-
-/// Svix's rates are by the second.
-fn per_second(per_minute: Option<u32>) -> Option<u32> {
-    per_minute.map(|rate| rate.div_ceil(60))
-}
