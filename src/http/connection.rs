@@ -12,10 +12,11 @@ use std::time::Duration;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::ConnectInfo;
 use axum::http::HeaderValue;
-use axum::http::header::CONNECTION;
+use axum::http::header::{CONNECTION, EXPECT};
 use axum::{BoxError, Router};
 use axum_server::accept::Accept;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use http_body_util::BodyExt;
 use hyper::Request;
 use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::server::conn::http1;
@@ -24,6 +25,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tower::ServiceExt;
@@ -36,6 +38,7 @@ use crate::service::Service;
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// Also the idle timeout. Most proxies close idle connections after a minute, and should close first.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
+const TIME_TO_DRAIN: Duration = Duration::from_secs(5);
 const MAX_BUFFERED_BYTES: usize = 128 << 10;
 /// Once the server takes no more connections, a caller that does not read is dropped after this.
 const TIME_TO_READ: Duration = Duration::from_millis(100);
@@ -107,8 +110,12 @@ impl Connections {
         let answer = service_fn(move |request: Request<Incoming>| {
             *progress.last_request_at.lock() = Some(Instant::now());
             progress.is_answering.store(true, Relaxed);
-            let mut request =
-                request.map(|body| Body::new(Upload { body, progress: progress.clone() }));
+            // One that waits for `100 Continue` sends no body to a refusal.
+            let (drains, progress_copy) =
+                (!request.headers().contains_key(EXPECT), progress.clone());
+            let mut request = request.map(|body| {
+                Body::new(Upload { body: Some(body), progress: progress_copy, drains })
+            });
             request.extensions_mut().insert(ConnectInfo(peer));
             let answering = self.router.clone().oneshot(self.site.normalise(request));
             async move {
@@ -161,8 +168,10 @@ impl Connections {
 
 /// A request's body, which fails if it keeps a stopping server waiting. It needs no waker for that: it is read in its connection's task.
 struct Upload {
-    body: Incoming,
+    /// None once it has ended.
+    body: Option<Incoming>,
     progress: Arc<Progress>,
+    drains: bool,
 }
 
 impl HttpBody for Upload {
@@ -173,19 +182,39 @@ impl HttpBody for Upload {
         mut self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        match Pin::new(&mut self.body).poll_frame(context) {
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        let polled = match Pin::new(body).poll_frame(context) {
             Poll::Pending if self.progress.is_out_of_time.load(Relaxed) => {
                 Poll::Ready(Some(Err(Error::stopping().into())))
             }
             polled => polled.map_err(BoxError::from),
+        };
+        if matches!(polled, Poll::Ready(None | Some(Err(_)))) {
+            self.body = None;
         }
+        polled
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.body.as_ref().is_none_or(Incoming::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.body.as_ref().map_or(SizeHint::with_exact(0), Incoming::size_hint)
+    }
+}
+
+/// Drains for a while what no handler has read. Otherwise the connection closes unannounced, under the answer or the caller's next request.
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if self.drains
+            && !self.is_end_stream()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let mut rest =
+                Self { body: self.body.take(), progress: self.progress.clone(), drains: false };
+            let drain = async move { while let Some(Ok(_)) = rest.frame().await {} };
+            runtime.spawn(async move { timeout(TIME_TO_DRAIN, drain).await });
+        }
     }
 }

@@ -18,7 +18,7 @@ use super::across::covers_all_organisations;
 use super::api::svix;
 use super::blocking::blocking;
 use super::site::Site;
-use super::{body, error, unread};
+use super::{error, unread};
 use crate::model::access::Actor;
 use crate::model::access::api_log::LoggedCall;
 use crate::model::access::reach::{ALL_ORGANISATIONS, needs_one_organisation};
@@ -103,9 +103,6 @@ async fn answer(
         call.check(&actor, missing_application)?;
         Ok(Actor { address: call.client_address, ..actor })
     });
-    if bearer.is_err() {
-        body::discard(&mut request);
-    }
     request.extensions_mut().insert(Bearer(bearer));
     let response = unread::count(&service, organisation, next.run(request).await).await;
     let refusal = response.extensions().get::<Error>().filter(|_| svix::owns(path)).cloned();
@@ -148,7 +145,7 @@ impl Call {
         self.matched_route() == Some(PULL_ROUTE)
     }
 
-    /// The refusals that need no handler. The body is then discarded, and the connection can be used again.
+    /// The refusals that need no handler.
     fn check(&self, actor: &Actor, missing_application: Option<Error>) -> Result<()> {
         let is_for_one = |route| !covers_all_organisations(self.method.as_str(), route);
         if actor.covers_all && self.matched_route().is_some_and(is_for_one) {

@@ -112,6 +112,22 @@ fn a_body_cut_short_is_a_timeout_whether_declared_or_streamed() {
 }
 
 #[test]
+fn a_body_that_comes_after_its_answer_does_not_cost_the_connection() {
+    let app = TestApp::new();
+    let head = format!("HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {}\r\n", app.key());
+    for path in ["/api/v1/webhooks/deliveries/none/replay", "/api/v1/none"] {
+        let mut stream = std::net::TcpStream::connect(app.address()).unwrap();
+        write!(stream, "POST {path} {head}Content-Length: 2\r\n\r\n").unwrap();
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 404");
+        let rest = format!("{{}}GET /api/v1/webhooks {head}Connection: close\r\n\r\n");
+        stream.write_all(rest.as_bytes()).unwrap();
+        assert_has(&std::io::read_to_string(stream).unwrap(), "HTTP/1.1 200");
+    }
+}
+
+#[test]
 fn a_subscriptions_lists_and_filter_are_bounded() {
     let app = TestApp::new();
     let hook = app.hook(json!({}));

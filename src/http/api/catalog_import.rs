@@ -34,9 +34,9 @@ pub fn routes() -> Routes {
 async fn import_catalog(
     call: ApiCall,
     Query(query): Query<ImportQuery>,
-    mut request: Request,
+    request: Request,
 ) -> Reply {
-    call.actor.authorise(Scope::CatalogManage).inspect_err(|_| body::discard(&mut request))?;
+    call.actor.authorise(Scope::CatalogManage)?;
     let file = body::read(request, call.actor.organisation.key, Limit::IMPORT).await?;
     call.reply(200, move |service, actor| {
         // Naming all of it keeps its memory reserved until the work is done.

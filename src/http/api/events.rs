@@ -78,12 +78,12 @@ type Publish = fn(&ApiCall, &[u8], &PublishHeaders) -> Result<Publication>;
 
 async fn store(
     call: ApiCall,
-    mut request: Request,
+    request: Request,
     limit: Limit,
     in_place_bytes: usize,
     publish: Publish,
 ) -> Result<Vec<Result<Receipt>>> {
-    call.service.may_publish(&call.actor).inspect_err(|_| body::discard(&mut request))?;
+    call.service.may_publish(&call.actor)?;
     let key = request.headers().get("idempotency-key");
     let key = key.map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
     let headers =

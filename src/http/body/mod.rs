@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
-use axum::http::header::EXPECT;
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use crate::model::error::{Error, Result};
 use crate::model::id::OrganisationKey;
@@ -22,7 +21,6 @@ use crate::service::catalog_import;
 
 const HEAD_START: Duration = Duration::from_secs(4);
 const MEMORY_TIMEOUT: Duration = Duration::from_secs(5);
-const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bodies up to this size reserve no memory, so small calls never wait for large ones.
 const UNRESERVED_BYTES: usize = 32 << 10;
 
@@ -122,8 +120,7 @@ impl Reservation {
 }
 
 pub async fn read(mut request: Request, sender: OrganisationKey, limit: Limit) -> Result<Received> {
-    let received = collect(request.body_mut(), sender, limit).await;
-    received.inspect_err(|_| discard(&mut request))
+    collect(request.body_mut(), sender, limit).await
 }
 
 async fn collect(body: &mut Body, sender: OrganisationKey, limit: Limit) -> Result<Received> {
@@ -155,14 +152,4 @@ async fn collect(body: &mut Body, sender: OrganisationKey, limit: Limit) -> Resu
         // Any other frame holds trailers.
         piece = frame.into_data().unwrap_or_default();
     }
-}
-
-/// Drains a refused request's body for a while, since most clients read the answer only after sending it all.
-pub fn discard(request: &mut Request) {
-    if request.body().is_end_stream() || request.headers().contains_key(EXPECT) {
-        return;
-    }
-    let mut body = std::mem::take(request.body_mut());
-    let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
-    tokio::spawn(timeout(DISCARD_TIMEOUT, drain));
 }

@@ -114,7 +114,7 @@ impl FromRequest<Service> for PageRequest {
 }
 
 impl PageRequest {
-    async fn receive(&mut self, mut request: Request) -> Result<()> {
+    async fn receive(&mut self, request: Request) -> Result<()> {
         if let Ok(visitor) = &self.visitor {
             let named = self.service.acting_in(visitor, self.parameter("org"));
             self.payer = named.as_ref().unwrap_or(visitor).organisation.key;
@@ -130,7 +130,6 @@ impl PageRequest {
                 self._memory = received.memory;
             }
             Some(_) => {
-                body::discard(&mut request);
                 self.visitor.clone()?.authorise(Scope::CatalogManage)?;
             }
             None => {

@@ -14,7 +14,6 @@ use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use crate::http::api::call::Reply;
-use crate::http::body;
 use crate::http::middleware::Bearer;
 use crate::model::access::Actor;
 use crate::model::access::scope::Scopes;
@@ -137,7 +136,7 @@ fn identify(request: &Request) -> Option<(Actor, CallId)> {
 
 pub async fn answer_once(
     State((service, answers)): State<(Service, Arc<Answers>)>,
-    mut request: Request,
+    request: Request,
     next: Next,
 ) -> Reply {
     let Some((actor, id)) = identify(&request) else { return Ok(next.run(request).await) };
@@ -145,10 +144,7 @@ pub async fn answer_once(
         match answers.step(id, service.moment()) {
             Step::Go(turn) => break turn,
             Step::Wait(mut first) => first.changed().await.unwrap_or_default(),
-            Step::Repeat(response, scopes) => {
-                body::discard(&mut request);
-                return actor.require(scopes).map(|()| response);
-            }
+            Step::Repeat(response, scopes) => return actor.require(scopes).map(|()| response),
         }
     };
     // On a task of its own, so that the answer is kept for a caller that has hung up and will try again.
