@@ -7,6 +7,7 @@ mod client;
 mod help;
 mod import;
 mod listen;
+mod manual;
 mod publish;
 mod serve;
 mod stopping;
