@@ -11,6 +11,7 @@ mod catalog_import;
 mod conventions;
 mod events;
 mod faults;
+mod fixtures;
 mod forms;
 mod limits;
 mod mail;
