@@ -36,8 +36,9 @@ class Receiver(http.server.BaseHTTPRequestHandler):
 class Load:
     """Publishes until it is stopped, and notes each event that was acknowledged, with the time."""
 
-    def __init__(self, machine):
+    def __init__(self, machine, event_bytes):
         self.machine, self.acknowledged, self.stopping = machine, [], threading.Event()
+        self.event_bytes = event_bytes
         self.threads = [
             threading.Thread(target=self.publish) for _ in range(PUBLISHERS)
         ]
@@ -46,7 +47,8 @@ class Load:
 
     def publish(self):
         while not self.stopping.wait(PUBLISHERS / EVENTS_A_SECOND):
-            event = {"type": "order.paid", "data": {"noise": secrets.token_hex(2000)}}
+            noise = secrets.token_hex(self.event_bytes // 2)
+            event = {"type": "order.paid", "data": {"noise": noise}}
             try:
                 self.acknowledged.append(
                     (self.machine.call("POST", "/events", event), time.monotonic())
@@ -68,6 +70,11 @@ class LostMachine(unittest.TestCase):
         self.addCleanup(lambda: machine.stop(*machine.running))
         for unit in ("s3", "hookwell", "litestream"):
             machine.start(unit)
+        self.safe = self.folder / "safe"
+        self.safe.mkdir()
+        shutil.copy(machine.data / "master.key", self.safe)
+
+    def subscribe(self):
         self.receiver = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Receiver)
         self.receiver.requests, self.receiver.handle_error = [], lambda *_: None
         threading.Thread(target=self.receiver.serve_forever, daemon=True).start()
@@ -78,7 +85,7 @@ class LostMachine(unittest.TestCase):
             "targetUrl": f"http://127.0.0.1:{self.receiver.server_port}/",
             "eventTypes": ["*"],
         }
-        self.secret = machine.call("POST", "/webhooks", settings)["secret"]
+        self.secret = self.machine.call("POST", "/webhooks", settings)["secret"]
 
     def print_logs(self):
         for unit in ("hookwell", "litestream"):
@@ -89,17 +96,15 @@ class LostMachine(unittest.TestCase):
                 sep="\n  ",
             )
 
-    def load(self):
-        load = Load(self.machine)
+    def load(self, event_bytes=4000):
+        load = Load(self.machine, event_bytes)
         self.addCleanup(load.stop)
         return load
 
     def wait_for_the_log_to_start_over(self):
         salt = self.machine.log_salt()
         eventually("the log starts over", lambda: self.machine.log_salt() != salt)
-        self.assertLess(
-            (self.machine.data / "hookwell.db-wal").stat().st_size, MOST_LOG_BYTES
-        )
+        self.assertLess(self.machine.log_bytes(), MOST_LOG_BYTES)
 
     def stored(self):
         events, after = {}, 0
@@ -163,9 +168,8 @@ class LostMachine(unittest.TestCase):
         )
 
     def test_service_is_back_within_a_minute_and_lacks_two_seconds_at_most(self):
-        machine, safe = self.machine, self.folder / "safe"
-        safe.mkdir()
-        shutil.copy(machine.data / "master.key", safe)
+        machine = self.machine
+        self.subscribe()
         before = self.load()
         self.survive_trouble()
 
@@ -175,7 +179,7 @@ class LostMachine(unittest.TestCase):
         shutil.rmtree(machine.data)
         # The package starts an empty server on the new machine.
         machine.start("hookwell")
-        machine.follow_runbook(safe)
+        machine.follow_runbook(self.safe)
         restored, after = self.stored(), self.load()
         eventually("an event is accepted", lambda: after.acknowledged)
         first = after.acknowledged[0][0]["id"].encode()
@@ -209,21 +213,50 @@ class LostMachine(unittest.TestCase):
         self.assertLess(max(sequence for _, sequence in issued), 2**31)
 
         # The new machine is replicated in its turn.
+        self.assert_replica_has(
+            {event["id"] for event, _ in after.acknowledged} | restored.keys()
+        )
+
+    def test_the_log_is_freed_when_s3_hangs_just_as_litestream_starts(self):
+        machine, s3 = self.machine, self.machine.running["s3"]
+        eventually("Litestream has begun", lambda: any(machine.data.rglob("*.ltx")))
+        machine.stop("litestream", how=signal.SIGTERM)
+        machine.start("litestream")
+        litestream = machine.running["litestream"]
+        name = Path(f"/proc/{litestream.pid}/comm")
+        # The script has listed the bucket, and Litestream will in a second.
+        eventually("Litestream runs", lambda: name.read_text() == "litestream\n")
+        s3.send_signal(signal.SIGSTOP)
+        load = self.load(event_bytes=100_000)
+        eventually("the log is long", lambda: machine.log_bytes() > MOST_LOG_BYTES, 180)
+        eventually("Litestream is stopped", lambda: litestream.poll() is not None)
+
+        machine.start("litestream")
+        eventually("the log is short", lambda: machine.log_bytes() < MOST_LOG_BYTES)
+        self.wait_for_the_log_to_start_over()
+        load.stop()
+
+        earlier = set(machine.data.rglob("*.ltx"))
+        s3.send_signal(signal.SIGCONT)
+        eventually(
+            "Litestream reads again", lambda: set(machine.data.rglob("*.ltx")) - earlier
+        )
+        self.assert_replica_has({event["id"] for event, _ in load.acknowledged})
+
+    def assert_replica_has(self, event_ids):
+        machine = self.machine
         machine.stop("litestream", how=signal.SIGTERM)
         machine.run(
             ["litestream", "restore", "-o", "again.db", machine.data / "hookwell.db"],
-            safe,
+            self.safe,
         )
         machine.stop("hookwell")
         shutil.rmtree(machine.data)
         machine.run(
-            ["hookwell", "restore", "again.db", "--data-dir", machine.data], safe
+            ["hookwell", "restore", "again.db", "--data-dir", machine.data], self.safe
         )
         machine.start("hookwell")
-        self.assertLessEqual(
-            {event["id"] for event, _ in after.acknowledged} | restored.keys(),
-            self.stored().keys(),
-        )
+        self.assertLessEqual(event_ids, self.stored().keys())
 
 
 if __name__ == "__main__":

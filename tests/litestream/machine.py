@@ -41,7 +41,7 @@ class Machine:
         self.units = {
             "s3": [sys.executable, "-B", HERE / "s3.py", folder, self.data],
             "hookwell": [BINARY, *serve.split(), "--data-dir", self.data],
-            "litestream": ["litestream", "replicate"],
+            "litestream": [HERE.parents[1] / "packaging/replicate", self.data],
         }
 
     def start(self, unit):
@@ -97,6 +97,9 @@ class Machine:
                 if text.encode() in file.read_bytes():
                     return True
         return False
+
+    def log_bytes(self):
+        return (self.data / "hookwell.db-wal").stat().st_size
 
     def log_salt(self):
         """It changes each time that the write-ahead log starts over."""

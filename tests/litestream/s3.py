@@ -108,7 +108,12 @@ def main(folder, data_dir):
     }
     os.execvp(
         "weed",
-        ["weed", "server", *(f"-{name}={value}" for name, value in flags.items())],
+        [
+            "weed",
+            "-logtostderr",
+            "server",
+            *(f"-{name}={value}" for name, value in flags.items()),
+        ],
     )
 
 
