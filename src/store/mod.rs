@@ -62,7 +62,7 @@ use sqlite::vault::Vault;
 pub use sqlite::wal::shrink_file;
 pub use sqlite::writer::{Turn, Writer, wait_for};
 pub use sqlite::{backup, backup_dir, check, data_dir, last_backup, master_key, raw, scrub, space};
-use sqlite::{db, migrations, wal};
+use sqlite::{db, migrations, stray_log, wal};
 
 type Readers = Pool<SqliteConnectionManager>;
 
@@ -94,6 +94,7 @@ impl Store {
         let Options { master_key, max_database_bytes, index_within } = *options;
         let dir = DataDir::lock(path)?;
         let file = dir.create_database()?;
+        let key_in_file = stray_log::refuse(&dir, &file)?;
         wal::discard_index(&file)?;
         let mut connection = db::connect(&file)?;
         let version = migrations::version(&connection, &file)?;
@@ -111,6 +112,7 @@ impl Store {
         let takeover = Takeover::find(&connection, &dir, version).with_context(unprepared)?;
         migrations::apply(&mut connection, version, &vault, clock).with_context(unprepared)?;
         let bookmark = takeover.finish(&mut connection, &dir, clock).with_context(unprepared)?;
+        bookmark.note_key_in_file(key_in_file);
 
         let space = Space::new(&file, max_database_bytes)?;
         let memory = Arc::<Memory>::default();

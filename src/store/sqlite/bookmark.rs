@@ -2,6 +2,7 @@
 //!
 //! It names itself and the database by their inodes, which tells copies apart. For a file that was overwritten in place,
 //! it also says how far the database had come. That is written after each commit and never synced: it can only be behind.
+//! So can its last number, which says how far the file had come without its write-ahead log.
 
 use std::fs::{self, File, Metadata};
 use std::io::{ErrorKind, Write};
@@ -14,6 +15,8 @@ use super::data_dir::{DATABASE, DataDir};
 use crate::model::id::Key;
 
 const NAME: &str = "hookwell.bookmark";
+/// After the last key and the identity.
+const KEY_IN_FILE_AT: u64 = 48;
 
 /// How far a database has come.
 #[derive(Clone, Copy, Default)]
@@ -37,7 +40,7 @@ impl Bookmark {
         };
         let identity = identity(dir, &path.metadata()?, place)?;
         Ok(Some(bytes.split_first_chunk().is_some_and(|(last_key, rest)| {
-            Key::from_le_bytes(*last_key) <= place.last_key && rest == identity
+            Key::from_le_bytes(*last_key) <= place.last_key && rest.starts_with(&identity)
         })))
     }
 
@@ -69,6 +72,19 @@ impl Bookmark {
         if key > self.last_key && self.file.write_all_at(&key.to_le_bytes(), 0).is_ok() {
             self.last_key = key;
         }
+    }
+
+    /// The `install` row has this key or a later one, in the database file itself and on disk.
+    pub fn note_key_in_file(&self, key: Key) {
+        self.file.write_all_at(&key.to_le_bytes(), KEY_IN_FILE_AT).ok();
+    }
+
+    /// Zero if none was noted.
+    pub fn key_in_file(dir: &DataDir) -> Key {
+        let mut bytes = [0; 8];
+        File::open(dir.path.join(NAME))
+            .and_then(|file| file.read_exact_at(&mut bytes, KEY_IN_FILE_AT))
+            .map_or(0, |()| Key::from_le_bytes(bytes))
     }
 }
 

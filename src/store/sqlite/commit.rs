@@ -104,6 +104,7 @@ impl Committer {
             jobs.push_front(Box::new(step));
         }
         self.wal.before_commit(&self.connection);
+        let saved_before = self.install.saved_key();
         while !jobs.is_empty() {
             let (last_key, mut outcomes) =
                 (self.install.last_key(), Vec::with_capacity(jobs.len()));
@@ -139,6 +140,11 @@ impl Committer {
             self.install.last_key(),
             self.index_within,
         );
+        if self.wal.has_started_over()
+            && let Some(key) = saved_before
+        {
+            self.bookmark.note_key_in_file(key);
+        }
         self.wal.tend(&self.connection);
     }
 

@@ -24,8 +24,8 @@ const SAVE_EVERY: Duration = Duration::from_secs(1);
 pub(in crate::store) struct Install {
     last_key: Cell<Key>,
     leads_ms: Cell<(i64, i64)>,
-    /// None if the next commit must save it.
-    saved_at: Cell<Option<Moment>>,
+    /// When, and with which key. None if the next commit must save it.
+    saved: Cell<Option<(Moment, Key)>>,
     pub last_key_at_start: Key,
     pub hash_seed: i64,
     pub has_format_1_keys: bool,
@@ -46,7 +46,7 @@ impl Install {
         Ok(Self {
             last_key: last_key.into(),
             leads_ms: (least, most).into(),
-            saved_at: None.into(),
+            saved: None.into(),
             last_key_at_start: last_key,
             hash_seed: hash_seed(db)?,
             has_format_1_keys: db.sound(db.value::<bool>(format_1_key, []))? != Some(None),
@@ -70,18 +70,21 @@ impl Install {
     }
 
     pub fn must_save(&self) {
-        self.saved_at.set(None);
+        self.saved.set(None);
+    }
+
+    /// Between commits, it is a key that the row has reached.
+    pub fn saved_key(&self) -> Option<Key> {
+        self.saved.get().map(|(_, key)| key)
     }
 
     pub fn save_if_due(&self, db: &Db, clock: &Clock) -> Result<()> {
         let (now, (least, most)) = (clock.steady(), self.leads_ms.get());
-        if self.saved_at.get().is_none_or(|at| now >= at + SAVE_EVERY) {
+        if self.saved.get().is_none_or(|(at, _)| now >= at + SAVE_EVERY) {
             let sql = "UPDATE install SET last_key = ?, wall_lead_ms = ?, least_key_lead_ms = ?, most_key_lead_ms = ?";
-            db.execute(
-                sql,
-                (self.last_key.get().max(now.first_key()), clock.wall_lead_ms(), least, most),
-            )?;
-            self.saved_at.set(Some(now));
+            let key = self.last_key.get().max(now.first_key());
+            db.execute(sql, (key, clock.wall_lead_ms(), least, most))?;
+            self.saved.set(Some((now, key)));
         }
         Ok(())
     }

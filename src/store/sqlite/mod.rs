@@ -19,6 +19,7 @@ mod pages;
 pub mod raw;
 pub mod scrub;
 pub mod space;
+pub(super) mod stray_log;
 pub(super) mod takeover;
 pub(super) mod tx;
 pub mod vault;

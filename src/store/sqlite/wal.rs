@@ -42,6 +42,7 @@ const INDEX_HEADER_BYTES: usize = 96;
 pub(in crate::store) struct Wal {
     /// The size of the log after the last commit, until it is looked at.
     pages: Arc<AtomicU64>,
+    pages_before: u64,
     limit: u64,
     /// Further off while a long reader, such as a backup, is in the way.
     next_checkpoint: u64,
@@ -120,6 +121,7 @@ impl Wal {
         })?;
         Ok(Self {
             pages,
+            pages_before: 0,
             limit,
             next_checkpoint: limit,
             copying: false,
@@ -135,6 +137,12 @@ impl Wal {
 
     pub fn before_commit(&self, connection: &Connection) {
         self.copier.litestream.lock().before_commit(connection);
+    }
+
+    /// For a commit that is not yet tended. If true, all earlier commits are in the database file, and on disk.
+    pub fn has_started_over(&mut self) -> bool {
+        let pages = self.pages.load(Relaxed);
+        pages > 0 && pages <= std::mem::replace(&mut self.pages_before, pages)
     }
 
     pub fn tend(&mut self, connection: &Connection) {

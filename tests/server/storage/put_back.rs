@@ -69,6 +69,47 @@ fn a_copy_that_is_put_back_twice_jumps_further_the_second_time() {
 }
 
 #[test]
+fn a_database_that_is_put_back_beside_a_later_log_is_refused_until_the_log_is_moved() {
+    for way in ["backup", "copy before a restart", "copy before the log started over"] {
+        let mut server = Process::serve(&[("HOOKWELL_MAX_DATABASE_SIZE", "16MiB")]);
+        let (dir, copy) = (server.data_dir(), server.path("copy"));
+        let log = dir.join("hookwell.db-wal");
+        server.pings(3);
+        if way == "backup" {
+            hookwell(&[&"backup", &copy, &"--data-dir", &dir]).unwrap();
+        } else {
+            server.stop();
+            copy_files(&dir, &copy);
+            server.start();
+            server.ping();
+        }
+        if way == "copy before a restart" {
+            server.restart();
+        } else if way == "copy before the log started over" {
+            let salt = || fs::read(&log).unwrap().get(16..24).map(<[u8]>::to_vec);
+            let first = salt();
+            while salt().is_none() || salt() == first {
+                server.publish("a", json!({"noise": noise(100_000)}));
+            }
+            server.ping();
+        }
+        let lost = server.ping().number("sequence");
+        server.kill();
+
+        fs::copy(copy.join(FILE), dir.join(FILE)).unwrap();
+        server.spawn();
+        assert_eq!(server.wait().code(), Some(1), "{way}");
+        assert_has(&server.log(), "move hookwell.db-wal out of");
+        server.kill_if_running();
+        assert!(fs::read(dir.join(FILE)).unwrap() == fs::read(copy.join(FILE)).unwrap());
+        fs::rename(&log, server.path("later log")).unwrap();
+        server.start();
+        assert!(server.ping().number("sequence") > lost, "{way}");
+        server.assert_check_passes();
+    }
+}
+
+#[test]
 fn ten_restores_of_backups_that_are_a_week_old_stay_within_31_bits() {
     let (mut app, mut last) = (TestApp::new(), 0.0);
     for round in 0..10 {
@@ -84,6 +125,29 @@ fn ten_restores_of_backups_that_are_a_week_old_stay_within_31_bits() {
         (app, last) = (next, sequence);
     }
     assert!(last < f64::from(i32::MAX), "{last}");
+}
+
+#[test]
+fn an_organisation_that_was_busy_is_allowed_twice_its_rate_and_the_others_are_not() {
+    let mut app = TestApp::new();
+    app.organisation("quiet").ping();
+    app.organisation("busy").ping();
+    app.stop();
+    // The latest event is repeated 5,000 times a second for 200 seconds, and then a day passes. Keys are microseconds.
+    let busy = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 1000000)
+                INSERT INTO events (key, salt, organisation, sequence, created_at, deliveries, type, routine)
+                SELECT key + 200 * n, salt, organisation, sequence + n, created_at, 0, type, routine
+                FROM (SELECT * FROM events ORDER BY key DESC LIMIT 1), numbers;
+                UPDATE sequences SET last_sequence = (SELECT coalesce(max(sequence), 0) FROM events WHERE organisation = sequences.organisation);
+                UPDATE install SET indexed_through = (SELECT max(key) FROM events), wall_lead_ms = wall_lead_ms - 86600000";
+    app.database().execute_batch(busy).unwrap();
+    fs::remove_file(app.file("hookwell.bookmark")).unwrap();
+    app.start().unwrap();
+
+    let [busy, quiet] = ["busy", "quiet"].map(|id| app.within(id).ping().number("sequence"));
+    // After the million that it stored: a million, 100,000 a second for a minute, and 10,000 for the rest of the day.
+    assert!((871e6..880e6).contains(&busy), "{busy}");
+    assert!((93e6..94e6).contains(&quiet), "{quiet}");
 }
 
 #[test]

@@ -1,0 +1,52 @@
+//! A database file that is put back by hand may land beside the write-ahead log of the one that it replaces.
+//!
+//! SQLite would lay that log over it, and so damage it. The log may also be the only copy of some events, so it is left for the operator to move.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use rusqlite::{Connection, OpenFlags};
+use url::Url;
+
+use super::bookmark::Bookmark;
+use super::data_dir::DataDir;
+use crate::model::id::Key;
+
+const REMEDY: &str =
+    "If you put the database back by hand, move hookwell.db-wal out of the directory";
+
+/// Gives a key that the file is sure to have reached without its log. It closes the file, so it must come before any connection.
+pub(in crate::store) fn refuse(dir: &DataDir, file: &Path) -> Result<Key> {
+    let reached = key_without_log(file);
+    if file.with_extension("db-wal").metadata().map_or(0, |log| log.len()) == 0 {
+        return Ok(reached.unwrap_or(0));
+    }
+    let (name, needed) = (file.display(), Bookmark::key_in_file(dir));
+    ensure!(
+        !is_backup(file),
+        "{name} is a backup, and the write-ahead log beside it would damage it. {REMEDY}"
+    );
+    ensure!(
+        reached.is_none_or(|reached| reached >= needed),
+        "{name} is older than the one that was left here, whose write-ahead log would damage it. {REMEDY}. \
+         If you put back the two together, delete hookwell.bookmark"
+    );
+    Ok(needed)
+}
+
+/// None if it cannot be read, as when a checkpoint was cut short.
+fn key_without_log(file: &Path) -> Option<Key> {
+    let address = Url::from_file_path(file.canonicalize().ok()?).ok()?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    let connection = Connection::open_with_flags(format!("{address}?immutable=1"), flags).ok()?;
+    connection.query_row("SELECT last_key FROM install", [], |row| row.get(0)).ok()
+}
+
+/// The header of a file that has never had a log says so. See <https://sqlite.org/fileformat.html>.
+fn is_backup(file: &Path) -> bool {
+    let mut versions = [0; 2];
+    File::open(file).and_then(|file| file.read_exact_at(&mut versions, 18)).is_ok()
+        && versions == [1, 1]
+}
