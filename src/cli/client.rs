@@ -1,5 +1,6 @@
 //! The API client of the commands. It falls back on the local admin key only for a loopback URL.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, fs};
@@ -176,11 +177,18 @@ pub fn number_header(reply: &Reply, name: &str) -> Option<u64> {
     reply.headers().get(name)?.to_str().ok()?.parse().ok()
 }
 
+/// A message can quote the input, whose control characters must not reach the terminal.
+pub fn printable(message: &str) -> String {
+    message.replace(char::is_control, " ")
+}
+
 #[derive(Debug)]
 pub struct Failure {
     /// None if there was no answer: the request may or may not have taken effect.
     pub status: Option<u16>,
     pub message: String,
+    /// The fields at fault, as the server wrote them.
+    pub details: BTreeMap<String, String>,
     /// None if waiting cannot help.
     retry_after: Option<Duration>,
 }
@@ -194,7 +202,12 @@ impl Failure {
             ("no answer from", "check that `hookwell serve` runs there, or pass --url")
         };
         let message = format!("{problem} {server} ({cause}): {advice}");
-        Self { status: None, message, retry_after: (!is_untrusted).then_some(Duration::ZERO) }
+        Self {
+            status: None,
+            message,
+            details: BTreeMap::new(),
+            retry_after: (!is_untrusted).then_some(Duration::ZERO),
+        }
     }
 
     fn refusal(reply: &Reply) -> Self {
@@ -204,8 +217,7 @@ impl Failure {
         let said = [&body["error"]["message"], &body["detail"], &body["detail"][0]["msg"]];
         let message =
             match (said.into_iter().find_map(Value::as_str), reply.headers().get("location")) {
-                // The message can quote the input, whose control characters must not reach the terminal.
-                (Some(message), _) => message.replace(char::is_control, " "),
+                (Some(message), _) => printable(message),
                 (None, Some(address)) => {
                     format!("the server redirects to {address:?}: correct --url")
                 }
@@ -220,7 +232,8 @@ impl Failure {
         let is_at_fault = body["error"]["details"].is_object();
         let retry_after = (matches!(status.as_u16(), 408 | 429 | 502..=504) && !is_at_fault)
             .then(|| Duration::from_secs(number_header(reply, "retry-after").unwrap_or(0)));
-        Self { status: Some(status.as_u16()), message, retry_after }
+        let details = Deserialize::deserialize(&body["error"]["details"]).unwrap_or_default();
+        Self { status: Some(status.as_u16()), message, details, retry_after }
     }
 
     /// How long to wait before trying again, if that can help. `tries` have failed before this one.

@@ -210,3 +210,34 @@ fn keep_going_names_each_refused_event_and_publishes_the_rest() {
     }
     assert_eq!(numbers(&server), [0, 1, 2, 3]);
 }
+
+#[test]
+fn keep_going_passes_over_faults_of_every_kind_in_one_batch() {
+    let server = Process::serve(&[]);
+    succeeds(&mut server.command(&[
+        "publish",
+        "--type",
+        "a",
+        "--data",
+        r#"{"n": 0}"#,
+        "--idempotency-key",
+        "taken",
+    ]));
+    let line = |n: u64| match n % 4 {
+        1 => json!({"type": "no spaces", "data": {}}),
+        2 => json!({"type": "a", "data": {"n": n}, "idempotencyKey": "taken"}),
+        3 => json!({"type": "a", "data": {"n": n}, "organisationId": "nobody"}),
+        _ => json!({"type": "a", "data": {"n": n}}),
+    };
+    let content = String::from_iter((1..=200).map(|n| format!("{}\n", line(n))));
+    let output = publish(&server, &content).arg("--keep-going").output().unwrap();
+    for words in [
+        "line 197: type must",
+        "line 198: idempotencyKey \"taken\"",
+        "line 199: organisationId",
+        "refused 150 events",
+    ] {
+        assert_has(&String::from_utf8_lossy(&output.stderr), words);
+    }
+    assert_eq!(numbers(&server), Vec::from_iter((0..=200).step_by(4)));
+}

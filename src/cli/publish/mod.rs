@@ -128,7 +128,7 @@ fn publish_many(options: Options, mut upload: Upload) -> Result<()> {
     upload.progress = progress_bar(size)?;
     upload.keeps_going = options.keep_going;
     let mut batches = Batches::start(Reader::new(source, Keys::new(options.idempotency_key)));
-    let outcome = match batches.try_for_each(|batch| upload.send(&batch)) {
+    let outcome = match batches.try_for_each(|batch| upload.send(&Vec::from_iter(&batch))) {
         Ok(()) => batches.finish().map_err(|bad| bad_event(bad.position, &bad.problem)),
         Err((position, failure)) => Err(explain(position, failure)),
     };

@@ -1,13 +1,18 @@
 //! Sends one batch at a time, so sequence numbers follow the input, and no event is
 //! published before all those above it.
 
+use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
 use super::reader::{Entry, Position};
-use crate::cli::client::{Client, Failure, Reply, number_header};
+use crate::cli::client::{Client, Failure, Reply, number_header, printable};
+use crate::model::error::Error;
+
+/// For each event at fault, by its index in the batch, what is wrong with its fields.
+type Faults = BTreeMap<usize, BTreeMap<String, String>>;
 
 pub struct Upload {
     client: Client,
@@ -38,8 +43,15 @@ impl Upload {
     }
 
     /// Publishes the entries up to the first that fails.
-    pub fn send(&mut self, entries: &[Entry]) -> Result<(), (Position, Failure)> {
-        match self.post("/api/v1/events/batch", &batch_body(entries)) {
+    pub fn send(&mut self, entries: &[&Entry]) -> Result<(), (Position, Failure)> {
+        let outcome = self.post("/api/v1/events/batch", &batch_body(entries));
+        if let Err(failure) = &outcome
+            && self.keeps_going
+            && let Some(faults) = faults_by_event(failure, entries.len())
+        {
+            return self.send_all_but(entries, faults);
+        }
+        match outcome {
             Ok(reply) => {
                 let repeats = number_header(&reply, "idempotency-replayed-count").unwrap_or(0);
                 self.repeats += repeats;
@@ -55,16 +67,26 @@ impl Upload {
                 let (first, second) = entries.split_at(entries.len() / 2);
                 self.send(first).and_then(|()| self.send(second))
             }
-            Err(Failure { status: Some(400 | 404 | 409 | 413), message, .. })
-                if self.keeps_going && message.contains("events[0]") =>
-            {
-                let (position, problem) = (entries[0].position, without_position(&message));
-                self.progress.suspend(|| eprintln!("{position}: {problem}"));
-                self.refused += 1;
-                Ok(())
-            }
             Err(failure) => Err((entries[0].position, failure)),
         }
+    }
+
+    fn send_all_but(
+        &mut self,
+        entries: &[&Entry],
+        mut faults: Faults,
+    ) -> Result<(), (Position, Failure)> {
+        let mut rest = Vec::new();
+        for (index, &entry) in entries.iter().enumerate() {
+            let Some(fields) = faults.remove(&index) else {
+                rest.push(entry);
+                continue;
+            };
+            let problem = printable(&Error::invalid_fields(fields).message);
+            self.progress.suspend(|| eprintln!("{}: {problem}", entry.position));
+            self.refused += 1;
+        }
+        if rest.is_empty() { Ok(()) } else { self.send(&rest) }
     }
 
     /// Every event has an idempotency key, so trying again is safe.
@@ -89,12 +111,24 @@ impl Upload {
     }
 }
 
+/// None unless the refusal blames some of the events, and nothing else.
+fn faults_by_event(failure: &Failure, events: usize) -> Option<Faults> {
+    let mut faults = Faults::new();
+    for (path, problem) in &failure.details {
+        let (index, field) = path.strip_prefix("events[")?.split_once(']')?;
+        let index = index.parse().ok().filter(|index| *index < events)?;
+        let field = field.strip_prefix('.').unwrap_or("the event");
+        faults.entry(index).or_default().insert(field.into(), problem.clone());
+    }
+    (matches!(failure.status, Some(400 | 404 | 409 | 413)) && !faults.is_empty()).then_some(faults)
+}
+
 /// A refused batch is halved until one event is left, so the server calls it `events[0]`.
 pub fn without_position(message: &str) -> String {
     message.replace("events[0].", "").replace("events[0]: ", "")
 }
 
-fn batch_body(entries: &[Entry]) -> Vec<u8> {
+fn batch_body(entries: &[&Entry]) -> Vec<u8> {
     let events: Vec<&[u8]> = entries.iter().map(|entry| entry.json.as_slice()).collect();
     [br#"{"events":["#.as_slice(), &events.join(&b','), b"]}"].concat()
 }
