@@ -1,12 +1,14 @@
 //! Whose job takes the next step. Organisations get equal time, however many jobs they have and whatever a step costs.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use crate::model::id::OrganisationKey;
 
 pub struct Turns<K> {
     lines: BTreeMap<OrganisationKey, Line<K>>,
+    /// The lines that have a job, by the time that they have used.
+    waiting: BTreeSet<(Duration, OrganisationKey)>,
     /// The time that the last organisation to be served had used before its step.
     level: Duration,
 }
@@ -18,32 +20,45 @@ struct Line<K> {
 
 impl<K> Turns<K> {
     pub fn new() -> Self {
-        Self { lines: BTreeMap::new(), level: Duration::ZERO }
+        Self { lines: BTreeMap::new(), waiting: BTreeSet::new(), level: Duration::ZERO }
     }
 
     /// The job goes behind the organisation's others. Time without a job earns no credit.
     pub fn add(&mut self, organisation: OrganisationKey, job: K) {
+        let level = self.level;
+        self.change(organisation, |line| {
+            line.used = line.used.max(level);
+            line.jobs.push_back(job);
+        });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn take(&mut self) -> Option<(OrganisationKey, K)> {
+        let (used, organisation) = *self.waiting.first()?;
+        self.level = used;
+        Some((organisation, self.change(organisation, |line| line.jobs.pop_front())?))
+    }
+
+    pub fn charge(&mut self, organisation: OrganisationKey, time: Duration) {
+        self.change(organisation, |line| line.used += time);
+    }
+
+    fn change<T>(
+        &mut self,
+        organisation: OrganisationKey,
+        change: impl FnOnce(&mut Line<K>) -> T,
+    ) -> T {
         let line = self
             .lines
             .entry(organisation)
             .or_insert(Line { jobs: VecDeque::new(), used: self.level });
-        line.used = line.used.max(self.level);
-        line.jobs.push_back(job);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.lines.values().all(|line| line.jobs.is_empty())
-    }
-
-    pub fn take(&mut self) -> Option<(OrganisationKey, K)> {
-        let waiting = self.lines.iter_mut().filter(|(_, line)| !line.jobs.is_empty());
-        let (organisation, line) = waiting.min_by_key(|(_, line)| line.used)?;
-        self.level = line.used;
-        Some((*organisation, line.jobs.pop_front()?))
-    }
-
-    pub fn charge(&mut self, organisation: OrganisationKey, time: Duration) {
-        self.lines.entry(organisation).and_modify(|line| line.used += time);
+        self.waiting.remove(&(line.used, organisation));
+        let output = change(line);
+        self.waiting.extend((!line.jobs.is_empty()).then_some((line.used, organisation)));
+        output
     }
 }
 

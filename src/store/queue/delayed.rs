@@ -36,7 +36,7 @@ pub(super) fn remove(tx: &Tx, delivery: DeliveryKey) -> Result<()> {
     tx.execute(sql, [delivery]).map(drop)
 }
 
-/// It reads only the first row of each organisation.
+/// In rising order. It reads only the first row of each organisation.
 pub fn organisations_with_any_due(db: &Db, now: Timestamp) -> Result<Vec<OrganisationKey>> {
     let sql = "
         WITH RECURSIVE owners (owner) AS (
@@ -45,6 +45,11 @@ pub fn organisations_with_any_due(db: &Db, now: Timestamp) -> Result<Vec<Organis
             SELECT (SELECT min(organisation) FROM delayed_deliveries WHERE organisation > owner) FROM owners WHERE owner IS NOT NULL)
         SELECT owner FROM owners WHERE (SELECT min(deliver_at) FROM delayed_deliveries WHERE organisation = owner) <= ?";
     db.values(sql, [now])
+}
+
+pub fn is_any_due(db: &Db, organisation: OrganisationKey, now: Timestamp) -> Result<bool> {
+    let sql = "SELECT 1 FROM delayed_deliveries WHERE organisation = ? AND deliver_at <= ? LIMIT 1";
+    Ok(db.value(sql, (organisation, now))?.unwrap_or(false))
 }
 
 /// The organisation's first few that are due, by their times and then their sequence. The caller must `release` each.

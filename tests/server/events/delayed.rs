@@ -240,3 +240,22 @@ fn the_index_tells_them_from_the_plain_deliveries_around_them() {
     assert_eq!(sent(), 1302);
     app.check().unwrap();
 }
+
+#[test]
+fn many_organisations_that_share_a_time_each_get_what_is_due_and_no_more() {
+    let app = TestApp::new();
+    let time = app.now() + HOUR;
+    let hooks = Vec::from_iter((0..12).map(|number| {
+        let owner = app.organisation(&format!("tenant{number}"));
+        let (hook, due) = (owner.hook(json!({"ordered": true})), [1, 0, 70][number % 3]);
+        let events = (0..due).map(|n| event(n, time)).chain([event(due, time + HOUR)]);
+        owner.post("/events/batch", json!({"events": Vec::from_iter(events)})).accepted();
+        (hook, due)
+    }));
+    app.pass(HOUR);
+    for (hook, due) in &hooks {
+        assert_eq!(numbers(hook), Value::from_iter(0..*due));
+    }
+    assert_eq!(app.gauge("hookwell_deliveries_delayed"), 12.0);
+    app.check().unwrap();
+}
