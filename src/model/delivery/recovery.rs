@@ -199,6 +199,26 @@ impl Search {
         }
     }
 
+    /// The same position, with nothing counted.
+    pub fn without_totals(self) -> Self {
+        Self {
+            queued: 0,
+            queued_dead: 0,
+            queued_missed: 0,
+            skipped: 0,
+            subscriptions_without_space: 0,
+            ..self
+        }
+    }
+
+    pub fn add_totals_of(&mut self, earlier: &Self) {
+        self.queued += earlier.queued;
+        self.queued_dead += earlier.queued_dead;
+        self.queued_missed += earlier.queued_missed;
+        self.skipped += earlier.skipped;
+        self.subscriptions_without_space += earlier.subscriptions_without_space;
+    }
+
     /// Below 100 until it is done.
     pub fn progress_percent(&self) -> u8 {
         let to_see = self.dead_to_see + (self.last_sequence + 1 - self.first_sequence).max(0);

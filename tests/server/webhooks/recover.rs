@@ -379,3 +379,29 @@ fn dry_runs_leave_readers_for_other_organisations() {
         assert!(ended.load(order) < 8, "the lists waited for the dry runs");
     });
 }
+
+#[test]
+fn a_job_for_many_subscriptions_that_lost_little_adds_up_all_of_them() {
+    let app = TestApp::new();
+    let hooks = Vec::from_iter(
+        (0..30).map(|n| app.failing_hook(json!({"retrySchedule": [], "ordered": n % 3 == 0}))),
+    );
+    app.pings(2);
+    app.settle();
+    for hook in &hooks {
+        hook.answer(200);
+        hook.replay(&hook.dead_letters()[0]);
+        hook.change(json!({"status": "disabled"}));
+    }
+    app.ping();
+    hooks.iter().for_each(|hook| drop(hook.change(json!({"status": "active"}))));
+    let job = app
+        .post("/webhooks/recover", json!({"include": ["dead_letters", "missed_while_disabled"]}))
+        .accepted();
+    app.settle();
+    app.get(&format!("/webhooks/recover/{}", job.id())).ok().has(
+        json!({"state": "completed", "queued": 60, "deadLetters": 30, "missed": 30, "skipped": 30}),
+    );
+    assert!(hooks.iter().all(|hook| hook.count() == 5));
+    app.check().unwrap();
+}

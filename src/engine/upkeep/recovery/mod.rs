@@ -26,8 +26,15 @@ use crate::store::{Db, Progress, Store, Tx, events, health, losses, queue, recov
 const READ_TIME: Duration = Duration::from_millis(4);
 /// Queueing these takes the writer about 2 ms.
 const EVENTS_A_STEP: usize = 128;
+const SUBSCRIPTIONS_A_STEP: usize = 24;
 const GIVEN_UP_A_STEP: usize = 256;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// What was found in one subscription, and the job as it stands after that. Its totals are only this piece's.
+struct Piece {
+    job: Recovery,
+    found: Vec<Lost>,
+}
 
 pub struct Recoveries {
     store: Arc<Store>,
@@ -207,26 +214,52 @@ impl Recoveries {
 
     /// A job that must wait for space is done for now.
     fn step(self: &Arc<Self>, run: &Run, key: RecoveryKey, stride: Stride) -> Result<Progress> {
-        let most = if stride == Stride::Usual { EVENTS_A_STEP } else { 1 };
-        let read = self.store.read(|db| {
-            let Some(mut job) = running_job(db, key)? else { return Ok(None) };
-            let found = self.finder(db, &job.coverage, &mut job.search, most).find()?;
-            Ok(Some((job, found)))
-        })?;
-        let Some((mut job, mut found)) = read else { return Ok(Progress::Done) };
+        let mut pieces = self.store.read(|db| self.find_pieces(db, key, stride))?;
+        if pieces.is_empty() {
+            return Ok(Progress::Done);
+        }
         if stride == Stride::Skip {
-            job.search.skipped += found.drain(..).count() as u64;
+            for Piece { job, found } in &mut pieces {
+                job.search.skipped += found.drain(..).count() as u64;
+            }
         }
         let this = self.clone();
-        run.step(move |tx| this.commit_step(tx, job, &found))
+        run.step(move |tx| {
+            for piece in pieces {
+                if this.commit_piece(tx, piece)? == Progress::Done {
+                    return Ok(Progress::Done);
+                }
+            }
+            Ok(Progress::More)
+        })
     }
 
-    fn commit_step(&self, tx: &Tx, mut job: Recovery, found: &[Lost]) -> Result<Progress> {
+    /// Subscriptions that have lost little share a step, or a job for thousands would spend its time on commits and pauses.
+    fn find_pieces(&self, db: &Db, key: RecoveryKey, stride: Stride) -> Result<Vec<Piece>> {
+        let Some(mut job) = running_job(db, key)? else { return Ok(Vec::new()) };
+        let mut most = if stride == Stride::Usual { EVENTS_A_STEP } else { 1 };
+        let (until, mut pieces) = (Instant::now() + READ_TIME, Vec::new());
+        loop {
+            job.search = job.search.without_totals();
+            let found =
+                Finder { until, ..self.finder(db, &job.coverage, &mut job.search, most) }.find()?;
+            most = most.saturating_sub(found.len());
+            pieces.push(Piece { job: job.clone(), found });
+            let has_room =
+                most > 0 && pieces.len() < SUBSCRIPTIONS_A_STEP && Instant::now() < until;
+            if !has_room || job.search.stage != Stage::NextSubscription {
+                return Ok(pieces);
+            }
+        }
+    }
+
+    fn commit_piece(&self, tx: &Tx, Piece { mut job, found }: Piece) -> Result<Progress> {
         let Some(before) = running_job(tx, job.id.key)? else { return Ok(Progress::Done) };
+        job.search.add_totals_of(&before.search);
         let (previous, current) =
             (before.search.subscription.into(), job.search.subscription.into());
-        if self.has_space(tx, current, found)? {
-            self.queue(tx, &mut job.search, found)?;
+        if self.has_space(tx, current, &found)? {
+            self.queue(tx, &mut job.search, &found)?;
         } else if job.coverage.organisation == EVERY_ORGANISATION
             && self.store.check_disk(tx, 0).is_ok()
         {
