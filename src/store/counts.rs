@@ -128,7 +128,13 @@ fn rows_of_one_count(rows: &[Row]) -> usize {
 }
 
 impl Count {
-    fn of(db: &Db, after: Key, rows: &[Row]) -> Result<Self> {
+    /// `reached` has each `pending_from` that earlier counts have found and not yet saved.
+    fn of(
+        db: &Db,
+        after: Key,
+        rows: &[Row],
+        reached: &mut FxHashMap<SubscriptionKey, DeliveryKey>,
+    ) -> Result<Self> {
         let through = rows.last().map_or(after, |row| row.key);
         let (mut tallies, mut revisions) = (Tallies::default(), FxHashSet::default());
         let mut ended = FxHashSet::default();
@@ -141,9 +147,12 @@ impl Count {
             }
         }
         let subscriptions = by_subscription(rows).into_iter().map(|(subscription, own)| {
-            let pending_from =
-                routine::first_pending(db, subscription, through, |key| ended.contains(&key));
-            Ok((subscription, own, db.sound(pending_from)?.unwrap_or_default()))
+            let from = reached.entry(subscription).or_default();
+            let first = routine::first_pending(db, subscription, *from, through, |key| {
+                ended.contains(&key)
+            });
+            *from = db.sound(first)?.unwrap_or_default();
+            Ok((subscription, own, *from))
         });
         let subscriptions = subscriptions.collect::<Result<_>>()?;
         Ok(Self { after, through, subscriptions, tallies, revisions })
@@ -168,10 +177,10 @@ pub(super) fn uncounted<'a>(db: &'a Db) -> Result<&'a FxHashMap<SubscriptionKey,
 pub fn take(db: &Db) -> Result<(Vec<Count>, Progress)> {
     let mut after = install::counted_through(db)?;
     let (rows, progress) = read(db, after, ROWS_A_READ)?;
-    let (mut left, mut counts) = (rows.as_slice(), Vec::new());
+    let (mut left, mut counts, mut reached) = (rows.as_slice(), Vec::new(), FxHashMap::default());
     while !left.is_empty() {
         let (own, rest) = left.split_at(rows_of_one_count(left));
-        let count = Count::of(db, after, own)?;
+        let count = Count::of(db, after, own, &mut reached)?;
         (after, left) = (count.through, rest);
         counts.push(count);
     }
@@ -213,7 +222,9 @@ pub fn save(tx: &Tx, count: &Count) -> Result<()> {
 pub fn catch_up(tx: &Tx) -> Result<()> {
     let after = install::counted_through(tx)?;
     match read(tx, after, ROWS_IN_PASSING)? {
-        (rows, Progress::Done) if !rows.is_empty() => save(tx, &Count::of(tx, after, &rows)?),
+        (rows, Progress::Done) if !rows.is_empty() => {
+            save(tx, &Count::of(tx, after, &rows, &mut FxHashMap::default())?)
+        }
         _ => Ok(()),
     }
 }

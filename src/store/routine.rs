@@ -62,10 +62,11 @@ pub(super) fn each_pending(
     })
 }
 
-/// The key of the first one, or the key after `through` if that is lower. `has_ended` saves a look at the row.
+/// The key of the first one, or the key after `through` if that is lower. `from` and `has_ended` save looks at rows.
 pub(super) fn first_pending(
     db: &Db,
     subscription: SubscriptionKey,
+    from: DeliveryKey,
     through: Key,
     has_ended: impl Fn(DeliveryKey) -> bool,
 ) -> Result<DeliveryKey> {
@@ -73,7 +74,7 @@ pub(super) fn first_pending(
     each_pending(
         db,
         subscription,
-        DeliveryKey(0),
+        from,
         |key| key.0 <= through && !has_ended(key),
         |found| {
             first = found.key;
@@ -85,7 +86,7 @@ pub(super) fn first_pending(
 
 /// Moves `pending_from` past deliveries that this write has ended with no attempt.
 pub fn pass_ended(tx: &Tx, subscription: SubscriptionKey) -> Result<()> {
-    let first = first_pending(tx, subscription, tx.new_key(), |_| false)?;
+    let first = first_pending(tx, subscription, DeliveryKey(0), tx.new_key(), |_| false)?;
     tx.execute("UPDATE health SET pending_from = ? WHERE subscription = ?", (first, subscription))
         .map(drop)
 }
