@@ -11,7 +11,7 @@ use crate::model::access::audit::{Changes, Entry};
 use crate::model::access::scope::Scope;
 use crate::model::access::{Actor, organisation};
 use crate::model::error::Result;
-use crate::model::event::catalog::{self, EventType};
+use crate::model::event::catalog::{self, EventType, EventTypes};
 use crate::model::event::event_type;
 use crate::model::event::schema::Schema;
 use crate::model::input::{Input, request_body};
@@ -41,16 +41,12 @@ request_body! {
 
 impl Service {
     /// Without the types that are archived. Does not block.
-    pub fn catalog(&self) -> Arc<Vec<EventType>> {
-        let all = self.catalog.types();
-        if all.iter().any(EventType::is_archived) {
-            return Arc::new(all.iter().filter(|known| !known.is_archived()).cloned().collect());
-        }
-        all
+    pub fn catalog(&self) -> EventTypes {
+        self.catalog.types_in_use()
     }
 
     /// The types that events can be expected to have: it leaves out the samples once the operator has added a type.
-    pub fn real_catalog(&self) -> Arc<Vec<EventType>> {
+    pub fn real_catalog(&self) -> EventTypes {
         let all = self.catalog();
         if all.iter().any(|known| known.sample) && catalog::hides_samples(&all) {
             return Arc::new(all.iter().filter(|known| !known.sample).cloned().collect());
@@ -65,7 +61,8 @@ impl Service {
         input: Input<EventTypeFields>,
     ) -> Result<(EventType, Saved)> {
         let all = self.catalog.types();
-        let notes = all.iter().find(|known| known.name == name).and_then(EventType::notes_to_keep);
+        let notes =
+            all.iter().find(|known| known.name == name).and_then(|known| known.notes_to_keep());
         self.put_event_type_with(actor, name, input, notes, |_| Ok(()))
     }
 
@@ -138,7 +135,8 @@ impl Service {
     ) -> Result<()> {
         let (types, home) =
             (self.catalog.types(), self.tenants.organisation_by_id(organisation::DEFAULT)?);
-        let mut changes = Changes::between(types.iter().find(|known| known.name == name), new);
+        let old = types.iter().find(|known| known.name == name);
+        let mut changes = Changes::between(old.map(Arc::as_ref), new);
         changes.0.remove("type");
         change.record_if_changed(Entry::new(home.key).about(name).with(changes))
     }

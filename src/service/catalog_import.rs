@@ -1,6 +1,7 @@
 //! Loads the webhooks of an OpenAPI file into the catalog: all of them or, if one is faulty, none.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -130,7 +131,7 @@ impl Service {
                     continue;
                 }
             };
-            let known = catalog.iter().find(|known| known.name == event_type.name);
+            let known = catalog.iter().map(Arc::as_ref).find(|known| known.name == event_type.name);
             event_type.svix = known.and_then(EventType::notes_to_keep);
             let was_strict = known.is_some_and(|known| known.strict);
             event_type.strict = strict.unwrap_or(was_strict) && event_type.schema.is_some();

@@ -210,3 +210,24 @@ fn a_deprecated_type_still_flows_and_warns_those_who_name_it() {
     all.has(json!({"warnings": []})).test(json!({})).has(json!({"eventType": "order.v2"}));
     app.publish("order.v1", json!({})).has(json!({"deliveries": 2}));
 }
+
+#[test]
+fn warnings_about_patterns_follow_each_change_of_the_catalog() {
+    let app = TestApp::new();
+    let hook = app.hook(json!({"eventTypes": ["*", "order.*", "order.paid"]}));
+    let unmatched = || {
+        let warnings = hook.read()["warnings"].to_string();
+        ["*", "order.*", "order.paid"]
+            .map(|pattern| warnings.contains(&format!("pattern {pattern} matches no")))
+    };
+    app.put("/webhooks/events/orders.paid", json!({})).created();
+    assert_eq!(unmatched(), [false, true, true]);
+    app.put("/webhooks/events/order.paid_late", json!({})).created();
+    assert_eq!(unmatched(), [false, false, true]);
+    app.put("/webhooks/events/order.paid", json!({})).created();
+    assert_eq!(unmatched(), [false, false, false]);
+    app.delete("/event-type/order.paid").no_content();
+    assert_eq!(unmatched(), [false, false, true]);
+    app.delete("/webhooks/events/order.paid_late").no_content();
+    assert_eq!(unmatched(), [false, true, true]);
+}

@@ -1,7 +1,8 @@
 //! The catalog, with the schemas of its strict types compiled.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Bound;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;
@@ -9,15 +10,24 @@ use serde_json::value::RawValue;
 
 use super::change::Change;
 use crate::model::error::{Error, ErrorKind, Result};
-use crate::model::event::catalog::EventType;
+use crate::model::event::catalog::{EventType, EventTypes};
 use crate::model::event::schema::Schema;
+use crate::model::subscription::pattern::{Pattern, Shape};
 use crate::store::{Db, Store, Turn, catalog};
 
 #[derive(Default)]
 struct All {
-    types: Arc<Vec<EventType>>,
+    types: EventTypes,
+    /// Worked out when it is first needed after a change.
+    in_use: OnceLock<InUse>,
     enforced: HashMap<String, Arc<EnforcedSchema>>,
     samples: FxHashSet<String>,
+}
+
+/// The types that are not archived.
+struct InUse {
+    types: EventTypes,
+    names: BTreeSet<String>,
 }
 
 pub struct Catalog(RwLock<All>);
@@ -55,8 +65,22 @@ pub enum Saved {
 
 impl Catalog {
     /// In the order in which they were added.
-    pub fn types(&self) -> Arc<Vec<EventType>> {
+    pub fn types(&self) -> EventTypes {
         self.0.read().types.clone()
+    }
+
+    /// Without those that are archived. It is the same list until the catalog changes.
+    pub fn types_in_use(&self) -> EventTypes {
+        self.0.read().in_use().types.clone()
+    }
+
+    /// Whether the pattern names only types that are not in use.
+    pub fn lacks(&self, pattern: &Pattern) -> bool {
+        let (Shape::Exact(start) | Shape::Prefix(start)) = pattern.shape() else { return false };
+        let all = self.0.read();
+        let mut names =
+            all.in_use().names.range::<str, _>((Bound::Included(start), Bound::Unbounded));
+        !names.next().is_some_and(|name| pattern.matches(name))
     }
 
     pub fn enforced_schema(&self, event_type: &str) -> Option<Arc<EnforcedSchema>> {
@@ -72,10 +96,10 @@ impl Catalog {
         if !all.samples.remove(name) {
             return;
         }
-        Arc::make_mut(&mut all.types)
+        all.types_mut()
             .iter_mut()
             .filter(|known| known.name == name)
-            .for_each(|known| known.sample = false);
+            .for_each(|known| Arc::make_mut(known).sample = false);
         drop(all);
         let name = name.to_owned();
         store.write_then(Turn::Data, move |tx| catalog::unmark_sample(tx, &name), drop);
@@ -114,13 +138,27 @@ impl Catalog {
             let mut all = this.0.write();
             all.enforced.remove(&name);
             all.samples.remove(&name);
-            Arc::make_mut(&mut all.types).retain(|known| known.name != name);
+            all.types_mut().retain(|known| known.name != name);
         });
         Ok(())
     }
 }
 
 impl All {
+    fn in_use(&self) -> &InUse {
+        self.in_use.get_or_init(|| {
+            let types =
+                Vec::from_iter(self.types.iter().filter(|known| !known.is_archived()).cloned());
+            let names = types.iter().map(|known| known.name.clone()).collect();
+            InUse { types: types.into(), names }
+        })
+    }
+
+    fn types_mut(&mut self) -> &mut Vec<Arc<EventType>> {
+        self.in_use.take();
+        Arc::make_mut(&mut self.types)
+    }
+
     fn put(&mut self, enforced: Option<Result<Schema>>, event_type: EventType) {
         self.enforced.remove(&event_type.name);
         self.samples.remove(&event_type.name);
@@ -130,7 +168,7 @@ impl All {
                 EnforcedSchema { written: event_type.schema.clone(), compiled: schema.into() };
             self.enforced.insert(event_type.name.clone(), schema.into());
         }
-        let types = Arc::make_mut(&mut self.types);
+        let (types, event_type) = (self.types_mut(), Arc::new(event_type));
         match types.iter_mut().find(|known| known.name == event_type.name) {
             Some(known) => *known = event_type,
             None => types.push(event_type),

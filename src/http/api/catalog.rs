@@ -32,7 +32,8 @@ operations! {
 
 #[derive(Serialize, ToSchema)]
 struct Catalog<'a> {
-    events: &'a [EventType],
+    #[schema(value_type = Vec<EventType>)]
+    events: &'a [Arc<EventType>],
 }
 
 /// Get the catalog
@@ -43,7 +44,8 @@ struct Catalog<'a> {
 )]
 async fn get_catalog(State(service): State<Service>) -> Reply {
     // It needs no key and can run to megabytes, so all callers share one copy until the catalog changes.
-    static LAST: Mutex<(Weak<Vec<EventType>>, Bytes)> = Mutex::new((Weak::new(), Bytes::new()));
+    static LAST: Mutex<(Weak<Vec<Arc<EventType>>>, Bytes)> =
+        Mutex::new((Weak::new(), Bytes::new()));
     let (events, mut last) = (service.catalog(), LAST.lock());
     if last.0.as_ptr() != Arc::as_ptr(&events) {
         let json = serde_json::to_vec(&Catalog { events: &events }).map_err(Error::internal)?;

@@ -1,5 +1,7 @@
 //! The event catalog, which all organisations share.
 
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
 
 use super::code::{Code, MAX_SHOWN_BYTES};
@@ -65,8 +67,8 @@ pub fn sample_form(known: Option<&EventType>, type_field: &str, data_field: &str
     form.with(data_field, known.map_or_else(|| "{}".into(), editable_sample))
 }
 
-fn named<'a>(ctx: &PageContext, catalog: &'a [EventType]) -> Result<Option<&'a EventType>> {
-    let find = |name| catalog.iter().find(|known| known.name == name);
+fn named<'a>(ctx: &PageContext, catalog: &'a [Arc<EventType>]) -> Result<Option<&'a EventType>> {
+    let find = |name| catalog.iter().map(Arc::as_ref).find(|known| known.name == name);
     let found = ctx.query.given("type").map(find);
     found.map(|known| known.ok_or_else(|| Error::not_found("event type"))).transpose()
 }
@@ -76,8 +78,9 @@ pub fn show(ctx: &PageContext) -> Reply {
     let mentions = |known: &&EventType| {
         [&known.name, &known.description].iter().any(|text| text.to_lowercase().contains(&search))
     };
-    let chosen = named(ctx, &catalog)?.or(catalog.iter().find(mentions));
-    CatalogPage { ctx, groups: by_category(catalog.iter().filter(mentions)), chosen }.show()
+    let found = Vec::from_iter(catalog.iter().map(Arc::as_ref).filter(mentions));
+    let chosen = named(ctx, &catalog)?.or(found.first().copied());
+    CatalogPage { ctx, groups: by_category(found), chosen }.show()
 }
 
 /// None if they follow from the sample and the schema.

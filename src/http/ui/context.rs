@@ -16,7 +16,7 @@ use crate::http::middleware::permit;
 use crate::model::access::scope::Scope;
 use crate::model::access::{Actor, Channel};
 use crate::model::error::{Error, ErrorKind, Result};
-use crate::model::event::catalog::EventType;
+use crate::model::event::catalog::EventTypes;
 use crate::model::input::Input;
 use crate::model::page::Page;
 use crate::service::{PageQuery, Service};
@@ -110,7 +110,7 @@ impl PageContext {
     }
 
     /// The types that this person is offered.
-    pub fn catalog(&self) -> Arc<Vec<EventType>> {
+    pub fn catalog(&self) -> EventTypes {
         if !self.is_portal() {
             return self.service.catalog();
         }

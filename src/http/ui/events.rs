@@ -120,7 +120,7 @@ pub fn new(ctx: &PageContext) -> Reply {
     let named = catalog.iter().find(|known| ctx.query.has("type", &known.name));
     let chosen =
         named.or_else(|| catalog.iter().find(|known| !event_type::is_reserved(&known.name)));
-    PublishPage { ctx, form: &sample_form(chosen, "type", "data") }.show()
+    PublishPage { ctx, form: &sample_form(chosen.map(AsRef::as_ref), "type", "data") }.show()
 }
 
 pub fn publish(ctx: &PageContext) -> Reply {

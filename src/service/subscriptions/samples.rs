@@ -1,7 +1,7 @@
 //! Tries a subscription on the catalog's samples when it is saved. A template's failure refuses the change only if
 //! the sample stands for events that the subscription will get. Anything else is a warning.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use crate::model::access::Tenant;
@@ -69,7 +69,7 @@ impl Service {
         let is_wanted = |entry: &&EventType| {
             entry.has_sample() && new.subscribes_to(&entry.name) && !is_hidden(entry)
         };
-        let mut entries: Vec<_> = catalog.iter().filter(is_wanted).collect();
+        let mut entries: Vec<_> = catalog.iter().map(Arc::as_ref).filter(is_wanted).collect();
         entries.sort_by_cached_key(|entry| is_chance_match(new, entry));
 
         let started = Instant::now();
@@ -119,13 +119,13 @@ impl Service {
 }
 
 /// The rules and fields that fit no sample. There are none if they could be meant for a type that has no sample.
-fn misfits(settings: &Settings, catalog: &[EventType]) -> Vec<String> {
+fn misfits(settings: &Settings, catalog: &[Arc<EventType>]) -> Vec<String> {
     let named = || settings.patterns.iter().filter(|pattern| pattern.shape() != Shape::Any);
     let is_meant = |entry: &&EventType| {
         named().any(|pattern| pattern.matches(&entry.name))
             || settings.subscribes_to(&entry.name) && !is_starter(entry)
     };
-    let entries: Vec<_> = catalog.iter().filter(is_meant).collect();
+    let entries: Vec<_> = catalog.iter().map(Arc::as_ref).filter(is_meant).collect();
     let is_described = |pattern: &Pattern| entries.iter().any(|entry| pattern.matches(&entry.name));
     if !settings.patterns.iter().all(is_described)
         || !entries.iter().all(|entry| entry.has_sample())

@@ -14,7 +14,6 @@ use crate::model::id::{DeliveryId, SigningKeyId, SubscriptionId, SubscriptionKey
 use crate::model::subscription::chat;
 use crate::model::subscription::content_type::ContentType;
 use crate::model::subscription::credentials::{Auth, AuthView, Tls, TlsView};
-use crate::model::subscription::pattern::Shape;
 use crate::model::subscription::{SettingsView, Subscription};
 use crate::model::time::{Moment, Timestamp};
 use crate::service::Service;
@@ -190,10 +189,7 @@ impl Service {
 
     fn warnings(&self, subscription: &Subscription, health: &HealthView) -> Vec<String> {
         let (settings, catalog) = (&subscription.settings, self.catalog());
-        let unknown = settings.patterns.iter().filter(|pattern| {
-            !matches!(pattern.shape(), Shape::Any)
-                && !catalog.iter().any(|known| pattern.matches(&known.name))
-        });
+        let unknown = settings.patterns.iter().filter(|pattern| self.catalog.lacks(pattern));
         let mut warnings: Vec<_> = unknown
             .map(|pattern| format!("The pattern {pattern} matches no type in the catalog."))
             .collect();

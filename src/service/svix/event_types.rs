@@ -1,5 +1,7 @@
 //! The catalog as Svix's event types, which are archived rather than deleted and have a schema for each version.
 
+use std::sync::Arc;
+
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
@@ -111,7 +113,8 @@ impl Service {
     ) -> Result<Definition> {
         let (Definition { name, description, deprecated, mut notes }, all) =
             (new, self.catalog.types());
-        let old = all.iter().find(|known| known.name == name && is_operators_own(known));
+        let old =
+            all.iter().map(Arc::as_ref).find(|known| known.name == name && is_operators_own(known));
         notes.updated_at_ms = self.now().0;
         notes.created_at_ms =
             old.map_or(notes.updated_at_ms, |old| self.definition(old).notes.created_at_ms);

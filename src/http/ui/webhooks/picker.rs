@@ -1,6 +1,7 @@
 //! What the catalog offers the subscription form: types by group, and their fields.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use crate::http::ui::catalog::by_category;
 use crate::model::event::catalog::EventType;
@@ -11,7 +12,7 @@ use crate::model::subscription::pattern::{Pattern, SEPARATORS};
 const MAX_OFFERED_FIELDS: usize = 1000;
 
 pub struct Picker<'a> {
-    pub catalog: &'a [EventType],
+    pub catalog: &'a [Arc<EventType>],
     pub groups: Vec<Group<'a>>,
 }
 
@@ -34,7 +35,7 @@ impl Group<'_> {
 }
 
 impl<'a> Picker<'a> {
-    pub fn of(catalog: &'a [EventType]) -> Self {
+    pub fn of(catalog: &'a [Arc<EventType>]) -> Self {
         let group = |(name, types): (&'a str, Vec<&'a EventType>)| {
             let pattern =
                 types[0].name.find(SEPARATORS).map(|end| format!("{}*", &types[0].name[..=end]));
@@ -44,7 +45,8 @@ impl<'a> Picker<'a> {
             };
             Group { name, pattern: pattern.filter(covers_exactly), types }
         };
-        Self { catalog, groups: by_category(catalog).into_iter().map(group).collect() }
+        let groups = by_category(catalog.iter().map(Arc::as_ref));
+        Self { catalog, groups: groups.into_iter().map(group).collect() }
     }
 
     /// Whether the pattern has a tick box, or must be typed.
@@ -58,17 +60,17 @@ impl<'a> Picker<'a> {
         let patterns = if patterns.is_empty() { &any } else { patterns };
         let patterns: Vec<Pattern> = patterns.iter().filter_map(|text| text.parse().ok()).collect();
         let is_chosen = |name| patterns.iter().any(|pattern| pattern.matches(name));
-        self.catalog.iter().filter(|known| is_chosen(&known.name)).collect()
+        self.catalog.iter().map(Arc::as_ref).filter(|known| is_chosen(&known.name)).collect()
     }
 
     pub fn all_fields(&self) -> BTreeSet<&'a str> {
-        fields_of(self.catalog)
+        fields_of(self.catalog.iter().map(Arc::as_ref))
     }
 }
 
 /// Where there are too many, the deepest are left out. They can still be typed.
 pub fn fields_of<'a>(types: impl IntoIterator<Item = &'a EventType>) -> BTreeSet<&'a str> {
-    let mut fields: BTreeSet<_> =
+    let mut fields: HashSet<_> =
         types.into_iter().flat_map(|known| &known.fields).map(String::as_str).collect();
     let depth = |field: &str| field.matches('.').count();
     let mut depths: Vec<_> = fields.iter().map(|field| depth(field)).collect();
@@ -76,5 +78,5 @@ pub fn fields_of<'a>(types: impl IntoIterator<Item = &'a EventType>) -> BTreeSet
     if let Some(&too_deep) = depths.get(MAX_OFFERED_FIELDS) {
         fields.retain(|field| depth(field) < too_deep.max(1));
     }
-    fields
+    fields.into_iter().collect()
 }

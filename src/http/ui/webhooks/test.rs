@@ -41,7 +41,8 @@ pub fn ask(ctx: &PageContext) -> Reply {
     let (subscription, catalog) = (ctx.subscription()?, ctx.catalog());
     let event_type = ctx.service.default_test_type(&subscription.patterns);
     let known = catalog.iter().find(|known| known.name == event_type);
-    let form = sample_form(known, "eventType", "dataOverrides").with("eventType", event_type);
+    let form = sample_form(known.map(AsRef::as_ref), "eventType", "dataOverrides")
+        .with("eventType", event_type);
     TestPage { ctx, form: &form, subscription, result: None }.show()
 }
 

@@ -3,7 +3,7 @@
 mod sample;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -49,6 +49,9 @@ pub struct EventType {
     /// Its events still flow, but subscribers are told to move on.
     pub deprecated: bool,
 }
+
+/// A type can be large, so lists share it.
+pub type EventTypes = Arc<Vec<Arc<EventType>>>;
 
 impl EventType {
     /// For the type that replaces it outside the Svix API: that is in use, and its one schema takes the place of the versions.
@@ -157,7 +160,7 @@ pub fn is_built_in(name: &str) -> bool {
 }
 
 /// Samples are of another business, so they stand in only until the operator has added a type.
-pub fn hides_samples(types: &[EventType]) -> bool {
+pub fn hides_samples(types: &[Arc<EventType>]) -> bool {
     types.iter().any(|known| !is_built_in(&known.name))
 }
 
