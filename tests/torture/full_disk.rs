@@ -42,7 +42,7 @@ fn a_full_disk_refuses_events_and_service_resumes_by_itself() {
     let publishers =
         Publishers { api: &api, acknowledged: Mutex::default(), refusals: AtomicU64::new(0) };
 
-    let endure_and_resume = || {
+    let endure = || {
         // Long enough for a storm of repeats to show.
         thread::sleep(Duration::from_secs(3));
         for path in [
@@ -58,16 +58,24 @@ fn a_full_disk_refuses_events_and_service_resumes_by_itself() {
                 .send("GET", &format!("/settings/integrations/orgs/default{page}"), "")
                 .expect(200);
         }
-        assert!(!publishers.publish(), "an event was taken with no room for it");
         println!(
             "full: /healthz answers {}, {} deliveries wait",
             health(),
             api.deliveries_waiting()
         );
+    };
+    let resume = || {
         fs::remove_file(&ballast).unwrap();
         eventually("service resumes", || publishers.publish() && health() == 200);
         eventually("deliveries resume", || api.deliveries_waiting() == 0);
     };
+
+    fill(&ballast, size * 11 / 20);
+    let backup = || server.command(&["backup", disk.join("backup").to_str().unwrap()]);
+    assert_has(&fails(&mut backup()).err, "too little room");
+    assert!(publishers.publish());
+    fs::remove_file(&ballast).unwrap();
+    succeeds(&mut backup());
 
     thread::scope(|scope| {
         scope.spawn(|| publishers.publish_until_refused());
@@ -76,11 +84,15 @@ fn a_full_disk_refuses_events_and_service_resumes_by_itself() {
     });
     // What the server gave back meanwhile goes too.
     fill(&ballast, size);
-    endure_and_resume();
+    endure();
+    assert!(!publishers.publish(), "an event was taken with no room for it");
+    resume();
 
+    // These events make room again as they are delivered and pruned early.
     fill(&ballast, size / 4);
     publishers.publish_until_refused();
-    endure_and_resume();
+    endure();
+    resume();
 
     let (acknowledged, arrivals) = (publishers.acknowledged.lock(), arrivals.lock());
     let lost = acknowledged.iter().filter(|id| !arrivals.contains_key(*id)).count();

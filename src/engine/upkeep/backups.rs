@@ -90,7 +90,7 @@ impl BackupSchedule {
             self.failure.lock().take_if(|_| !newest.is_damaged);
             return Ok(newest.taken_at + self.every);
         }
-        let backup = dir.take(&run.store, now, stop)?;
+        let backup = dir.take(now, stop)?;
         let (pruned, path) = (dir.prune(self.keep, now), backup.path.display());
         ensure!(
             !backup.is_damaged,

@@ -18,7 +18,7 @@ use tempfile::NamedTempFile;
 use super::check::{self, Existing, Verdict};
 use super::data_dir::{DATABASE, DataDir, MASTER_KEY};
 use super::db::{self, Db};
-use super::{migrations, space, wal};
+use super::{backup_room, migrations, space, wal};
 use crate::model::clock::Clock;
 use crate::store::clients::{self, WorkingKey};
 
@@ -51,7 +51,10 @@ pub fn backup(
     let Existing { connection, version, master_key, vault } =
         check::open_existing(data_dir, master_key)?;
     let dir = lock_unused(to)?;
-    let file = copy(connection, &dir, report.clone())?;
+    let bytes = space::used_bytes(&Db::bare(&connection))?;
+    let file = backup_room::guard(data_dir, to, bytes, report.clone(), |report| {
+        copy(connection, &dir, report)
+    })?;
     let mut copied = db::connect(file.path())?;
     copied.progress_handler(STEPS_A_REPORT, Some(move || report(Stage::Verifying).is_break()))?;
     let verdict = check::verify(&copied, version, &vault)?;

@@ -8,19 +8,17 @@ use std::io::{self, ErrorKind};
 use std::ops::ControlFlow;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use bytesize::ByteSize;
+use anyhow::{Context, Result, ensure};
 use data_encoding::HEXLOWER;
 use rustix::fs::Access;
 use sha2::{Digest, Sha256};
 
-use super::backup::{self, DAMAGE_MARK, Report, Stage};
+use super::backup::{self, DAMAGE_MARK, Report};
 use super::check::Verdict;
 use super::data_dir::{DATABASE, MASTER_KEY};
-use super::space::{self, Space};
 use super::{durable, install};
 use crate::model::time::Timestamp;
 use crate::store::Store;
@@ -152,23 +150,10 @@ impl Locked<'_> {
     }
 
     /// A damaged copy is kept too, under a name that says so.
-    pub fn take(&self, store: &Store, now: Timestamp, stop: Arc<AtomicBool>) -> Result<Backup> {
+    pub fn take(&self, now: Timestamp, stop: Arc<AtomicBool>) -> Result<Backup> {
         let BackupDir { path, data_dir, given_key, .. } = self.dir;
-        let (partial, lack) = (self.dir.partial(), Arc::new(OnceLock::new()));
-        let disks = Disks {
-            backups: Space::new(path, None)?,
-            data: Space::new(&data_dir.join(DATABASE), None)?,
-            database_bytes: store.read(space::used_bytes)?,
-        };
-        disks.check(disks.database_bytes)?;
-        let seen = lack.clone();
-        let report: Report = Arc::new(move |stage| {
-            if let Stage::Copying { .. } = stage
-                && let Err(error) = disks.check(0)
-            {
-                seen.get_or_init(|| format!("{error:#}"));
-                return ControlFlow::Break(());
-            }
+        let partial = self.dir.partial();
+        let report: Report = Arc::new(move |_| {
             if stop.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         let key = given_key.as_deref();
@@ -177,38 +162,10 @@ impl Locked<'_> {
             // If this fails, the next run does it.
             self.dir.remove_partial().ok();
         }
-        let verdict =
-            verdict.map_err(|error| lack.get().map_or(error, |lack| anyhow!("{lack}")))?;
         let time = jiff::Timestamp::from_millisecond(now.0)?;
-        let backup = self.dir.backup(time, matches!(verdict, Verdict::Damaged(_)));
+        let backup = self.dir.backup(time, matches!(verdict?, Verdict::Damaged(_)));
         fs::rename(&partial, &backup.path)
             .with_context(|| format!("cannot write {}", backup.path.display()))?;
         durable::sync(path).map(|()| backup)
-    }
-}
-
-struct Disks {
-    backups: Space,
-    data: Space,
-    database_bytes: u64,
-}
-
-impl Disks {
-    /// The backups' disk is treated as the data's too, since two file systems can share their free space.
-    fn check(&self, to_write: u64) -> Result<()> {
-        let spare = self.backups.spare_bytes(self.database_bytes)?;
-        if spare < to_write as i64 {
-            bail!(
-                "the disk of {} has too little room: free {} or more, or lower --backup-keep",
-                self.backups.file.display(),
-                ByteSize(spare.abs_diff(to_write as i64)).display().iec()
-            );
-        }
-        // The write-ahead log grows for as long as the copy reads.
-        ensure!(
-            self.data.spare_bytes(self.database_bytes)? >= 0 || !self.data.has_overgrown_log(),
-            "the data directory's disk has too little room for what is published during a backup"
-        );
-        Ok(())
     }
 }

@@ -64,6 +64,16 @@ impl DataDir {
         Ok(())
     }
 
+    /// None if a server has the directory. Otherwise none can take it while the handle lasts.
+    pub(in crate::store) fn keep_servers_out(path: &Path) -> Result<Option<File>> {
+        let handle = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        match handle.try_lock_shared() {
+            Ok(()) => Ok(Some(handle)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(error) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+        }
+    }
+
     pub(in crate::store) fn unlock(&self) {
         // If this fails, the lock ends with the process.
         self.handle.unlock().ok();

@@ -2,7 +2,8 @@
 
 pub mod backup;
 pub mod backup_dir;
-mod bookmark;
+mod backup_room;
+pub(super) mod bookmark;
 pub mod check;
 pub(super) mod columns;
 pub(super) mod commit;
