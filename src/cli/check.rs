@@ -16,7 +16,7 @@ use crate::store::repair::{self, Repaired};
   hookwell check --data-dir /var/lib/hookwell
   hookwell check --data-dir /var/lib/hookwell --repair /mnt/sound/hookwell")]
 pub struct Options {
-    /// A data directory, or a backup
+    /// A data directory, a backup or a database file
     #[arg(long, env = "HOOKWELL_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
     data_dir: PathBuf,
 

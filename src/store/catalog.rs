@@ -5,12 +5,21 @@ use rusqlite::params;
 use super::sqlite::columns::Json;
 use super::{Db, Tx};
 use crate::model::error::{Error, Result};
-use crate::model::event::catalog::EventType;
+use crate::model::event::catalog::{self, EventType};
 
 pub fn put(tx: &Tx, event_type: &EventType) -> Result<()> {
     let sql = "INSERT INTO catalog (type, definition) VALUES (?, ?)
                ON CONFLICT DO UPDATE SET definition = excluded.definition";
     tx.execute(sql, params![event_type.name, Json(event_type)]).map(drop)
+}
+
+/// Adds the chosen built-in types that are not there.
+pub(super) fn add_built_in(db: &Db, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
+    let sql = "INSERT OR IGNORE INTO catalog (type, definition) VALUES (?, ?)";
+    for known in catalog::built_in().iter().filter(|known| is_chosen(&known.name)) {
+        db.execute(sql, params![known.name, Json(known)])?;
+    }
+    Ok(())
 }
 
 pub fn unmark_sample(tx: &Tx, name: &str) -> Result<()> {

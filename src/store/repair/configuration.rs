@@ -6,22 +6,27 @@
 use std::collections::BTreeMap;
 
 use super::losses::{Losses, counted};
-use super::run;
+use super::{audited, run};
 use crate::model::access::organisation::{DEFAULT, SYSTEM};
 use crate::model::error::Result;
+use crate::model::event::event_type;
 use crate::model::excerpt::quoted;
 use crate::model::id::{ClientId, Key, OrganisationKey, RevisionKey, SubscriptionId};
 use crate::model::subscription::Settings;
 use crate::store::sqlite::columns::{Columns, Json};
 use crate::store::sqlite::db::stop_if;
-use crate::store::{Tx, subscriptions};
+use crate::store::{Tx, catalog, subscriptions};
 
 pub(super) fn mend(tx: &Tx, losses: &mut Losses) -> Result<()> {
     organisation_ids(tx, losses)?;
     lost_organisations(tx, losses)?;
     lost_subscriptions(tx, losses)?;
+    audited::redo(tx, losses)?;
     lost_settings(tx, losses)?;
     clients(tx, losses)?;
+    if losses.has_holes("catalog") {
+        catalog::add_built_in(tx, event_type::is_reserved)?;
+    }
     let sql = "SELECT value FROM known_types WHERE typeof(value) = 'text' AND value NOT IN (SELECT type FROM catalog)
                  AND (? OR (SELECT count(*) FROM known_types) = (SELECT count(*) FROM catalog))";
     let types = tx.values::<String>(sql, [losses.has_holes("catalog")])?;
@@ -64,14 +69,27 @@ fn lost_organisations(tx: &Tx, losses: &mut Losses) -> Result<()> {
            OR (key NOT IN (SELECT organisation FROM sequences)
                AND id IN (SELECT value FROM known_organisations WHERE key IN (SELECT organisation FROM sequences)))";
     tx.execute(sql, [!losses.has_holes("bulk_changes")])?;
+    // The built-in ones are made together, and before any other row.
+    let sql = "
+        WITH owners (key) AS (SELECT key FROM organisations UNION SELECT organisation FROM sequences
+                              UNION SELECT organisation FROM subscriptions UNION SELECT organisation FROM events),
+             first (key) AS (SELECT min(key) FROM owners)
+        INSERT OR IGNORE INTO known_organisations (key, value)
+        SELECT key + column1, column2 FROM first, (VALUES (0, ?), (1, ?)) WHERE key + 1 IN owners";
+    if losses.has_holes("organisations") {
+        tx.execute(sql, [DEFAULT, SYSTEM])?;
+    }
     // Rows near damage can outlast the erasure of their organisation, which must not come back for them.
     let sql = "
         SELECT owner, coalesce((SELECT value FROM known_organisations WHERE key = owner AND typeof(value) = 'text'),
                                (SELECT target_id FROM audit_log WHERE organisation = owner AND action = 'organisation.create'))
         FROM (SELECT key AS owner FROM known_organisations UNION SELECT organisation FROM subscriptions UNION SELECT organisation FROM events)
-        WHERE owner NOT IN (SELECT key FROM organisations) AND (? OR owner IN (SELECT organisation FROM sequences))";
+        WHERE owner NOT IN (SELECT key FROM organisations)
+          AND (owner IN (SELECT organisation FROM sequences) OR (?1 AND (?2 OR owner IN (SELECT key FROM known_organisations))))";
     let lost: Vec<(OrganisationKey, Option<String>)> =
-        tx.all(sql, [losses.has_holes("organisations")], |row| row.try_into())?;
+        tx.all(sql, ["organisations", "sequences"].map(|table| losses.has_holes(table)), |row| {
+            row.try_into()
+        })?;
     let stand_in = "
         INSERT OR IGNORE INTO organisations (key, id, name, allow_private_targets, created_at, deleted, status)
         VALUES (?1, ?2, ?2, ?3, ?1 / 1000 + (SELECT wall_lead_ms FROM install),
@@ -120,17 +138,15 @@ fn lost_subscriptions(tx: &Tx, losses: &mut Losses) -> Result<()> {
         Remains::gather(tx, &mut lost)?;
     }
     let stand_in = "
-        INSERT INTO subscriptions (key, salt, organisation, revision, selection_revision, created_at, deleted_key)
-        SELECT ?1, ?2, key, revision, revision, ?1 / 1000 + (SELECT wall_lead_ms FROM install), ?4
+        INSERT INTO subscriptions (key, salt, organisation, revision, selection_revision, created_at)
+        SELECT ?1, ?2, key, revision, revision, ?1 / 1000 + (SELECT wall_lead_ms FROM install)
         FROM organisations, (SELECT coalesce(max(key), 0) AS revision FROM revisions WHERE subscription = ?1) WHERE key = ?3";
     let mut ownerless = 0;
-    for (key, Remains { organisation, salt, deleted_key }) in lost {
+    for (key, Remains { organisation, salt }) in lost {
         let id = SubscriptionId::from((key, salt.unwrap_or_else(|| fastrand::i64(..))));
-        if tx.execute(stand_in, (key, id.salt, organisation, deleted_key))? == 0 {
+        if tx.execute(stand_in, (key, id.salt, organisation))? == 0 {
             ownerless += 1;
-        } else if let Some(organisation) =
-            organisation.filter(|_| salt.is_none() && deleted_key.is_none())
-        {
+        } else if let Some(organisation) = organisation.filter(|_| salt.is_none()) {
             losses.of(
                 organisation,
                 format!("The subscription {id} had another id, and may have been deleted."),
@@ -151,19 +167,18 @@ fn lost_subscriptions(tx: &Tx, losses: &mut Losses) -> Result<()> {
 struct Remains {
     organisation: Option<OrganisationKey>,
     salt: Option<i64>,
-    deleted_key: Option<Key>,
 }
 
 impl Remains {
     fn gather(tx: &Tx, lost: &mut BTreeMap<Key, Self>) -> Result<()> {
-        let sql = "SELECT target_id, organisation, iif(action = 'subscription.delete', key, NULL) FROM audit_log WHERE target_id GLOB 'sub_*'";
+        let sql = "SELECT target_id, organisation FROM audit_log WHERE target_id GLOB 'sub_*'";
         tx.visit(sql, [], |row| {
-            let (id, organisation, deleted_key): (String, _, Option<Key>) = row.try_into()?;
+            let (id, organisation): (String, _) = row.try_into()?;
             if let Ok(id) = id.parse::<SubscriptionId>()
                 && let Some(own) = lost.get_mut(&id.key.0)
             {
                 own.organisation.get_or_insert(organisation);
-                (own.salt, own.deleted_key) = (Some(id.salt), own.deleted_key.or(deleted_key));
+                own.salt = Some(id.salt);
             }
             stop_if(false)
         })?;
@@ -184,8 +199,8 @@ fn lost_settings(tx: &Tx, losses: &mut Losses) -> Result<()> {
         "DELETE FROM revisions WHERE subscription NOT IN (SELECT key FROM subscriptions)",
         [],
     )?;
-    let sql = "SELECT key, salt, organisation, (SELECT max(key) FROM revisions WHERE subscription = s.key) FROM subscriptions s
-               WHERE deleted_key IS NULL AND NOT EXISTS (SELECT 1 FROM revisions WHERE key = s.revision AND subscription = s.key)";
+    let sql = "SELECT key, salt, organisation, (SELECT max(key) FROM revisions WHERE subscription = s.key) AS newest FROM subscriptions s
+               WHERE deleted_key IS NULL AND newest IS NOT revision";
     let lost: Vec<(SubscriptionId, OrganisationKey, Option<RevisionKey>)> =
         tx.all(sql, [], |row| {
             let mut row = Columns::of(row);

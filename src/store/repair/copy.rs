@@ -13,6 +13,7 @@ use rusqlite::{Connection, params_from_iter};
 use crate::model::error;
 use crate::model::id::Key;
 use crate::store::Db;
+use crate::store::sqlite::install;
 use crate::store::sqlite::migrations::{self, APPLICATION_ID, CURRENT};
 use crate::store::sqlite::raw::{Image, Row, Trees};
 
@@ -44,9 +45,11 @@ const WITNESSES: [(&str, &str); 5] = [
 /// The shortest event takes over 40 bytes.
 const MOST_EVENTS_A_PAGE: i64 = 100;
 
+/// By table, the keys among which rows may be missing. A table that was read whole has no entry.
+type Missing = BTreeMap<String, Vec<Range<Key>>>;
+
 pub(super) struct Copied {
-    /// By table, the keys among which rows may be missing. A table that was read whole has no entry.
-    pub holes: BTreeMap<String, Vec<Range<Key>>>,
+    pub holes: Missing,
     pub has_damaged_log: bool,
     /// The pages that gave no rows cannot have held more.
     pub most_events_lost: i64,
@@ -55,8 +58,13 @@ pub(super) struct Copied {
 /// The damaged file's own list of its tables and indexes: the root page and the definition of each.
 type Schema = BTreeMap<String, (u32, String)>;
 
-/// Leaves the copy in today's format.
-pub(super) fn all(image: &Image, source: &Path, connection: &Connection) -> Result<Copied> {
+/// Leaves the copy in today's format. `bookmark` is a key that the database once held.
+pub(super) fn all(
+    image: &Image,
+    source: &Path,
+    bookmark: Option<Key>,
+    connection: &Connection,
+) -> Result<Copied> {
     let (db, mut trees) = (Db::bare(connection), Trees::new(image));
     let header =
         image.header().filter(|header| header.application_id.cast_signed() == APPLICATION_ID);
@@ -90,16 +98,20 @@ pub(super) fn all(image: &Image, source: &Path, connection: &Connection) -> Resu
         holes.extend((!found.is_empty()).then(|| (table.name.clone(), found)));
     }
     // A frame that is lost from the log can leave any table with an older page, which hides newer ones.
-    let has_damaged_log = image.has_damaged_log();
+    let has_damaged_log = image.has_damaged_log() || lost_end(&db, &holes, bookmark)?.is_some();
     let lacking = Vec::from_iter(
         tables.iter().filter(|table| has_damaged_log || holes.contains_key(&table.name)),
     );
     if !lacking.is_empty() {
         // A few tables have the same shape. Each gets the row, and later finds out whether it has its owner.
-        trees.strays::<error::Error>(&mut |row| {
+        trees.strays::<error::Error>(has_damaged_log, &mut |row| {
             let Some(row) = row else { return Ok(false) };
             lacking.iter().try_fold(false, |is_taken, table| Ok(take(table, &row)? || is_taken))
         })?;
+    }
+    // The file itself may have had some of what the log has lost.
+    if let Some(keys) = lost_end(&db, &holes, bookmark)? {
+        holes.entry("events".into()).or_default().push(keys);
     }
     for (index, table) in WITNESSES {
         connection.execute_batch(&format!(
@@ -125,6 +137,17 @@ pub(super) fn all(image: &Image, source: &Path, connection: &Connection) -> Resu
     })
 }
 
+/// The keys of the last commits, if they are gone. Once the log and its index are deleted, only the bookmark tells.
+fn lost_end(db: &Db, holes: &Missing, bookmark: Option<Key>) -> error::Result<Option<Range<Key>>> {
+    let has_install = db.value::<bool>("SELECT 1 FROM install", [])?.is_some();
+    let Some(bookmark) = bookmark.filter(|_| has_install) else { return Ok(None) };
+    let mut known =
+        ["events", "deliveries"].into_iter().filter_map(|table| holes.get(table)).flatten();
+    let reached = install::last_key(db)?;
+    let is_lost = reached < bookmark && !known.any(|hole| hole.contains(&bookmark));
+    Ok(is_lost.then_some(reached..Key::MAX))
+}
+
 fn read_schema(trees: &mut Trees) -> error::Result<Schema> {
     let mut schema = Schema::new();
     let mut take = |row: &Row| {
@@ -138,7 +161,7 @@ fn read_schema(trees: &mut Trees) -> error::Result<Schema> {
         true
     };
     if !walk(trees, Some(1), |row| Ok(take(row)))?.is_empty() {
-        trees.strays::<error::Error>(&mut |row| Ok(row.is_some_and(|row| take(&row))))?;
+        trees.strays::<error::Error>(false, &mut |row| Ok(row.is_some_and(|row| take(&row))))?;
     }
     Ok(schema)
 }

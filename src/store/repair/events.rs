@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use super::losses::{Losses, counted, named};
+use super::losses::{Losses, counted};
 use crate::model::error::Result;
 use crate::model::id::{EventId, Key, OrganisationKey};
 use crate::store::sqlite::db::stop_if;
@@ -127,7 +127,11 @@ fn report(tx: &Tx, organisation: OrganisationKey, own: &Own, losses: &mut Losses
             true => gap.start().to_string(),
             false => format!("{} to {}", gap.start(), gap.end()),
         };
-        sentence += &format!(" Missing sequences: {}.", named(own.gaps.iter().map(gap)));
+        // All are named, so that they can be published again.
+        sentence += &format!(
+            " Missing sequences: {}.",
+            Vec::from_iter(own.gaps.iter().map(gap)).join(", ")
+        );
     }
     losses.of(organisation, sentence);
     Ok(())

@@ -12,20 +12,26 @@ use crate::store::sqlite::db::stop_if;
 use crate::store::sqlite::install;
 use crate::store::sqlite::vault::Vault;
 
-/// The key is right if it opens anything. With no secret left to open, any key will do.
-pub(super) fn check_key(db: &Db, vault: &Vault) -> anyhow::Result<()> {
+/// A key is right if it opens anything. With no secret left to open, the first will do.
+pub(super) fn choose_key<'k>(db: &Db, keys: &'k [String]) -> anyhow::Result<&'k str> {
     let sql = "SELECT 0, key_check FROM install UNION ALL SELECT key, secrets FROM subscriptions WHERE secrets IS NOT NULL";
     let mut has_secrets = false;
-    let opened = db.each(sql, [], |row| {
-        let (owner, sealed): (Key, Vec<u8>) = row.try_into()?;
-        has_secrets |= owner != 0;
-        stop_if(vault.open(owner, &sealed).is_some())
-    })?;
+    for key in keys {
+        let vault = Vault::new(key)?;
+        let opened = db.each(sql, [], |row| {
+            let (owner, sealed): (Key, Vec<u8>) = row.try_into()?;
+            has_secrets |= owner != 0;
+            stop_if(vault.open(owner, &sealed).is_some())
+        })?;
+        if opened.is_break() {
+            return Ok(key);
+        }
+    }
     ensure!(
-        opened.is_break() || !has_secrets,
+        !has_secrets,
         "this is the wrong master key for the database, or else every secret in it is damaged"
     );
-    Ok(())
+    Ok(&keys[0])
 }
 
 /// Gives the last key.

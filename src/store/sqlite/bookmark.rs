@@ -7,6 +7,7 @@
 use std::fs::{self, File, Metadata};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result};
@@ -42,6 +43,12 @@ impl Bookmark {
         Ok(Some(bytes.split_first_chunk().is_some_and(|(last_key, rest)| {
             Key::from_le_bytes(*last_key) <= place.last_key && rest.starts_with(&identity)
         })))
+    }
+
+    /// A key that the database in this directory is known to have held.
+    pub fn last_key(dir: &Path) -> Option<Key> {
+        let key = Key::from_le_bytes(*fs::read(dir.join(NAME)).ok()?.first_chunk()?);
+        (key != Key::MAX).then_some(key)
     }
 
     /// Leaves one that fits no database.

@@ -101,7 +101,7 @@ macro_rules! readers {
 readers!(counted_through, indexed_through, format_1_through, hash_seed, takeover, wall_lead_ms);
 
 /// The highest key that the file knows of, in any format.
-pub(super) fn last_key(db: &Db) -> Result<Key> {
+pub(in crate::store) fn last_key(db: &Db) -> Result<Key> {
     let mut last_key: Key = db.value("SELECT last_key FROM install", [])?.ok_or_else(missing)?;
     for table in ["events", "deliveries", "attempts"] {
         // If the table's end is damaged, the clock alone keeps keys from being used again.

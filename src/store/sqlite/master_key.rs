@@ -39,7 +39,8 @@ pub(in crate::store) fn find(
     }
 }
 
-fn waiting(dir: &Path) -> Option<String> {
+/// The new key of a rotation that was interrupted.
+pub(in crate::store) fn waiting(dir: &Path) -> Option<String> {
     Some(fs::read_to_string(dir.join(NEW_MASTER_KEY)).ok()?.trim().into())
 }
 

@@ -10,9 +10,9 @@ use super::db::Db;
 use super::install::{self, Install};
 use super::tx::Tx;
 use super::vault::Vault;
-use crate::model;
 use crate::model::access::organisation::{self, Organisation};
 use crate::model::clock::Clock;
+use crate::model::event::event_type;
 use crate::store::catalog;
 use crate::store::organisations;
 
@@ -51,13 +51,14 @@ pub(in crate::store) fn set_layout(connection: &Connection) -> rusqlite::Result<
 }
 
 /// Takes a file from one format to another.
-pub(in crate::store) fn run(
-    connection: &Connection,
-    versions: Range<usize>,
-) -> rusqlite::Result<()> {
+pub(in crate::store) fn run(connection: &Connection, versions: Range<usize>) -> Result<()> {
     MIGRATIONS[versions.clone()].iter().try_for_each(|migration| migration(connection))?;
+    if versions.start == 1 && !versions.is_empty() {
+        // Format 1 had no alerts about the server itself.
+        catalog::add_built_in(&Db::bare(connection), event_type::is_about_server)?;
+    }
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-    connection.pragma_update(None, "user_version", versions.end as u32)
+    Ok(connection.pragma_update(None, "user_version", versions.end as u32)?)
 }
 
 pub(in crate::store) fn apply(
@@ -126,8 +127,6 @@ fn fill_new(connection: &Connection, vault: &Vault, clock: &Clock) -> Result<()>
             Organisation { id, name, allow_private_targets, ..Default::default() },
         )?;
     }
-    for event_type in model::event::catalog::built_in() {
-        catalog::put(&tx, &event_type)?;
-    }
+    catalog::add_built_in(&tx, |_| true)?;
     Ok(install.save_if_due(&tx, clock)?)
 }

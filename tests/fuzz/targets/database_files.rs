@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             Ok::<_, Infallible>(row.is_some_and(|row| row.values.len() % 2 == 0))
         };
         let Ok(()) =
-            if root == 0 { trees.strays(&mut visit) } else { trees.walk(root, &mut visit) };
+            if root == 0 { trees.strays(true, &mut visit) } else { trees.walk(root, &mut visit) };
         assert!(rows <= input.len() / 2);
     }
     trees.pages_not_taken();

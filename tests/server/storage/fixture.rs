@@ -38,7 +38,14 @@ fn assert_serves_whole(app: &mut TestApp, notes: &Value) -> Receiver {
     app.start().unwrap();
     let (operator, client) = (app.within("acme"), app.bearer(notes.text("clientKey")));
     for (path, then) in notes["answers"].as_object().unwrap() {
-        assert_kept(&operator.get(path).ok(), then, path);
+        let mut now = operator.get(path).ok();
+        if path == "/webhooks/events" {
+            let types = now["events"].as_array_mut().unwrap();
+            for added in ["hookwell.backup.failed", "hookwell.database.damaged"] {
+                types.remove(types.iter().position(|known| known["type"] == added).expect(added));
+            }
+        }
+        assert_kept(&now, then, path);
     }
     assert_eq!(client.post("/events", &notes["keyedEvent"]).ok()["sequence"], 1);
     client.post("/events", json!({"type": "order.paid", "data": {}})).invalid("data");

@@ -6,7 +6,7 @@ mod history;
 mod invariants;
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
@@ -45,22 +45,26 @@ pub fn check(dir: &Path, master_key: Option<&str>) -> Result<Verdict> {
     verify(&connection, version, &vault)
 }
 
-/// Takes a directory, or a database file under any name, such as one that Litestream restored.
-pub(super) fn open_existing(path: &Path, master_key: Option<&str>) -> Result<Existing> {
+/// Takes a directory, or a database file under any name, such as one that Litestream restored. Gives the directory and the file.
+pub(in crate::store) fn locate(path: &Path) -> Result<(&Path, PathBuf)> {
     let (dir, file) = match path.parent() {
         Some(dir) if path.is_file() => (dir, path.to_owned()),
         _ => (path, path.join(data_dir::DATABASE)),
     };
-    let absent = || no_database(dir);
-    ensure!(file.is_file(), absent());
+    ensure!(file.is_file(), no_database(dir));
+    Ok((dir, file))
+}
+
+pub(super) fn open_existing(path: &Path, master_key: Option<&str>) -> Result<Existing> {
+    let (dir, file) = locate(path)?;
     let connection = db::connect(&file)?;
     let version = migrations::version(&connection, &file)?;
-    ensure!(version > 0, absent());
+    ensure!(version > 0, no_database(dir));
     let (master_key, vault) = master_key::find(dir, &connection, master_key)?;
     Ok(Existing { connection, version, master_key, vault })
 }
 
-pub(in crate::store) fn no_database(dir: &Path) -> String {
+pub(super) fn no_database(dir: &Path) -> String {
     let dir = dir.display();
     format!("there is no Hookwell database in {dir}: give the directory that holds hookwell.db")
 }

@@ -23,20 +23,41 @@ pub(super) struct Log {
     offsets: FxHashMap<u32, Option<u64>>,
     /// The size of the database at the last commit.
     pub pages: u32,
-    /// Commits were found beyond a frame that cannot be read.
+    /// Commits were found beyond a frame that cannot be read, or its index knows of more.
     pub is_damaged: bool,
+}
+
+/// What the `-shm` file says of the log (<https://sqlite.org/walformat.html#the_wal_index_header>).
+struct Index {
+    frames: u64,
+    salts: [u32; 2],
+}
+
+impl Index {
+    /// The header is there twice.
+    fn read(file: File) -> Option<Self> {
+        let mut bytes = [0; 96];
+        file.read_exact_at(&mut bytes, 0).ok()?;
+        let frames = u32::from_ne_bytes(word(&bytes, 16).to_be_bytes()).into();
+        (bytes[..48] == bytes[48..]).then(|| Self { frames, salts: pair(&bytes, 32) })
+    }
 }
 
 impl Log {
     /// None if it is absent, or holds no commit.
-    pub fn open(path: &Path) -> io::Result<Option<Self>> {
-        let file = match File::open(path) {
+    pub fn open(database: &Path) -> io::Result<Option<Self>> {
+        let beside = |suffix| {
+            let mut path = database.as_os_str().to_owned();
+            path.push(suffix);
+            File::open(path)
+        };
+        let file = match beside("-wal") {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
         let frames = file.metadata()?.len().saturating_sub(HEADER as u64) / FRAME as u64;
         let mut log = Self { file, offsets: FxHashMap::default(), pages: 0, is_damaged: false };
-        log.read(frames);
+        log.read(frames, beside("-shm").ok().and_then(Index::read));
         Ok((log.pages > 0).then_some(log))
     }
 
@@ -44,7 +65,7 @@ impl Log {
         Some((&self.file, *self.offsets.get(&page)?))
     }
 
-    fn read(&mut self, frames: u64) {
+    fn read(&mut self, frames: u64, index: Option<Index>) {
         let header = self.bytes::<HEADER>(0);
         let is_big_endian = word(&header, 0) == 0x377f_0683;
         let mut stored = pair(&header, 24);
@@ -53,7 +74,9 @@ impl Log {
         let mut salts = is_sound.then(|| pair(&header, 16));
         // A write that failed can leave one commit behind a break. So there, a commit counts only once another follows it.
         let (mut pending, mut commits_to_doubt, mut is_broken) = (Vec::new(), 0, false);
-        for offset in (0..frames).map(|number| HEADER as u64 + number * FRAME as u64) {
+        let mut committed = 0;
+        for number in 0..frames {
+            let offset = HEADER as u64 + number * FRAME as u64;
             let frame = self.bytes::<FRAME>(offset);
             let (page, pages_after_commit) = (word(&frame, 0), word(&frame, 4));
             let sum = checksum(stored, &frame[..8], is_big_endian);
@@ -71,9 +94,12 @@ impl Log {
                 commits_to_doubt -= 1;
             } else if pages_after_commit > 0 {
                 self.offsets.extend(pending.drain(..));
-                (self.pages, self.is_damaged) = (pages_after_commit, is_broken);
+                (self.pages, self.is_damaged, committed) =
+                    (pages_after_commit, is_broken, number + 1);
             }
         }
+        self.is_damaged |=
+            index.is_some_and(|index| Some(index.salts) == salts && index.frames > committed);
     }
 
     /// Zeros where the disk fails to read.

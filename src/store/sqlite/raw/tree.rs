@@ -41,7 +41,11 @@ struct Families {
 
 impl<'i> Trees<'i> {
     pub fn new(image: &'i Image) -> Self {
-        Self { image, taken: vec![false; image.pages as usize + 1], families: OnceCell::new() }
+        Self {
+            image,
+            taken: vec![false; image.readable_pages as usize + 1],
+            families: OnceCell::new(),
+        }
     }
 
     /// Visits a tree in the order of its keys.
@@ -50,13 +54,15 @@ impl<'i> Trees<'i> {
     }
 
     /// Visits the rows of all pages that have given none yet, except the free ones.
-    pub fn strays<E>(&mut self, visit: Visit<E>) -> Result<(), E> {
-        for number in 1..=self.image.pages {
+    pub fn strays<E>(&mut self, has_damaged_log: bool, visit: Visit<E>) -> Result<(), E> {
+        let last = if has_damaged_log { self.image.readable_pages } else { self.image.pages };
+        for number in 1..=last {
             if self.taken[number as usize] || pages::map_of(number) == number {
                 continue;
             }
             let is_in_use = match self.image.use_of(number) {
                 Some(Use::Free) => continue,
+                None if self.image.is_on_free_list(number) => continue,
                 other => matches!(other, Some(Use::Tree { .. })),
             };
             let Some(page) = self.image.page(number) else { continue };
@@ -70,7 +76,8 @@ impl<'i> Trees<'i> {
 
     /// How many pages, counting any that were cut off the file, have given no rows.
     pub fn pages_not_taken(&self) -> u64 {
-        let all = self.image.header().map_or(0, |header| header.pages).max(self.image.pages);
+        let all =
+            self.image.header().map_or(0, |header| header.pages).max(self.image.readable_pages);
         u64::from(all) - self.taken.iter().filter(|is_taken| **is_taken).count() as u64
     }
 
@@ -150,7 +157,7 @@ impl<'i> Trees<'i> {
         cell: &Cell,
     ) -> Option<Cow<'p, [u8]>> {
         let (mut record, mut next) = (Cow::from(page.get(local)?), cell.overflow.unwrap_or(0));
-        if cell.size > MOST_RECORD_BYTES.min(page.len() * self.image.pages as usize) {
+        if cell.size > MOST_RECORD_BYTES.min(page.len() * self.image.readable_pages as usize) {
             return None;
         }
         while record.len() < cell.size {

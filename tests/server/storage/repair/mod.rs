@@ -1,6 +1,7 @@
 //! `hookwell check --repair`, on files that a failing disk has changed.
 
 mod original;
+mod undone;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,6 +9,7 @@ use std::path::Path;
 
 use self::original::Original;
 use super::backup::{back_up, files_in};
+use super::master_key::rotation;
 use crate::support::*;
 
 const PAGE_BYTES: usize = 4096;
@@ -260,6 +262,22 @@ fn delays_erasures_and_deletions_carry_on_in_the_repair_of_a_backup() {
         (2, later.id(), 0)
     );
     repaired.check().unwrap();
+}
+
+#[test]
+fn a_file_under_any_name_is_repaired_with_the_key_of_an_interrupted_rotation() {
+    let (mut app, mut repaired) = (TestApp::new(), TestApp::unstarted(&LOOPBACK));
+    let (hook, old) = (app.hook(json!({})), fs::read(app.file("master.key")).unwrap());
+    app.stop();
+    succeeds(&mut rotation(&app));
+    fs::rename(app.file("master.key"), app.file("master.key.new")).unwrap();
+    fs::write(app.file("master.key"), old).unwrap();
+    fs::rename(app.file("hookwell.db"), app.file("replica")).unwrap();
+    assert_has(&repair(&app.file("replica"), &repaired).unwrap(), "Nothing was found to be lost");
+    repaired.start().unwrap();
+    repaired.ping();
+    repaired.settle();
+    hook.last().assert_signed_by(hook.secret());
 }
 
 #[test]
