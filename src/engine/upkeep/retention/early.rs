@@ -1,5 +1,6 @@
 //! Prunes early for the organisations that hold too much, the largest first.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,8 @@ const PAUSE: Duration = Duration::from_millis(1);
 const PAUSE_AFTER_NOTHING: Duration = Duration::from_millis(5);
 /// Tidying reads all of an organisation's revisions, so it rests this many times as long as it took.
 const REST_AFTER_TIDYING: u32 = 20;
+/// A review looks at every organisation, so its list serves this many times as long as it took to make.
+const REVIEW_LASTS: u32 = 20;
 const LEAST_REST: Duration = Duration::from_millis(200);
 
 pub fn prune_early(budget: &Arc<DiskBudget>) -> Task {
@@ -46,9 +49,20 @@ impl Early {
             self.tidying.clear();
         }
         let (mut sitting_out, mut outcome) = (Vec::new(), Ok(()));
+        let (mut over, mut next_review) = (Vec::new(), Instant::now());
         loop {
+            let began = Instant::now();
+            let reviews = began >= next_review || run.is_thorough;
+            if reviews {
+                over = run.store.read(|db| self.budget.review(db))?;
+                next_review = began + began.elapsed() * REVIEW_LASTS;
+            } else {
+                over.iter_mut()
+                    .for_each(|(owner, held, _)| *held = run.store.ledger.account(*owner).total());
+                over.sort_unstable_by_key(|(_, held, _)| Reverse(*held));
+            }
             let (mut has_more, mut least_held) = (false, 0);
-            for (organisation, held, limit) in run.store.read(|db| self.budget.review(db))? {
+            for &(organisation, held, limit) in &over {
                 // While a much larger one can give, the server's budget takes nothing from this one.
                 if (limit.is_the_servers() && held < least_held)
                     || sitting_out.contains(&organisation)
@@ -71,8 +85,10 @@ impl Early {
                     }
                 }
             }
-            if !has_more {
-                return outcome;
+            match (has_more, reviews) {
+                (true, _) => {}
+                (false, true) => return outcome,
+                (false, false) => next_review = began,
             }
         }
     }
