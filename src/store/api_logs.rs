@@ -145,12 +145,10 @@ pub fn get(db: &Db, found: &LogMatch) -> Result<Option<ApiLog>> {
     })
 }
 
-/// Owners of rows with keys below `before`.
-pub fn owners_of_old_rows(db: &Db, before: Key) -> Result<Vec<OrganisationKey>> {
-    let sql = "
-        SELECT owner FROM (SELECT key AS owner FROM organisations UNION ALL SELECT ?1)
-        WHERE (SELECT key FROM api_logs WHERE organisation = owner ORDER BY number LIMIT 1) < ?2";
-    db.values(sql, (NOBODY, before))
+/// Whether the owner has a row with a key below `before`.
+pub fn has_old_rows(db: &Db, owner: OrganisationKey, before: Key) -> Result<bool> {
+    let sql = "SELECT key < ? FROM api_logs WHERE organisation = ? ORDER BY number LIMIT 1";
+    Ok(db.value(sql, (before, owner))?.unwrap_or(false))
 }
 
 /// Removes some of an owner's rows with keys below `before`.

@@ -20,10 +20,11 @@ use crate::store::{Db, Progress, Tx, api_logs, events, health, metrics};
 const TALLIES_A_READ: usize = 5000;
 const SEARCHES_A_READ: usize = 200;
 const BLOCKS_A_READ: usize = 200;
+const FEW_OWNERS: usize = 1000;
 /// Far longer than an attempt takes, from reading its subscription to being recorded.
 const LONGEST_ATTEMPT: Duration = HOUR;
 
-/// Some organisations. SQL selects the range of their keys, and the rest is filtered out.
+/// Some organisations.
 #[derive(Clone, Default, derive_more::Deref)]
 pub struct Owners(BTreeSet<OrganisationKey>);
 
@@ -37,13 +38,35 @@ impl Owners {
     /// `sql` takes the lowest owner, the highest and `before`. It gives an owner, a key, and a key that must be below `before`.
     fn select(&self, db: &Db, sql: &str, before: Key) -> Result<Vec<(OrganisationKey, Key, Key)>> {
         let mut rows = Vec::new();
-        db.visit(sql, (self.first(), self.last(), before), |row| {
-            let (owner, key, end): (_, _, Option<Key>) = row.try_into()?;
-            let end = end.filter(|end| *end < before && self.contains(&owner));
-            rows.extend(end.map(|end| (owner, key, end)));
-            stop_if(false)
-        })?;
+        for (first, last) in self.ranges() {
+            db.visit(sql, (first, last, before), |row| {
+                let (owner, key, end): (_, _, Option<Key>) = row.try_into()?;
+                let end = end.filter(|end| *end < before && self.contains(&owner));
+                rows.extend(end.map(|end| (owner, key, end)));
+                stop_if(false)
+            })?;
+        }
         Ok(rows)
+    }
+
+    /// Many are read as one range, from which the rest is filtered out. A few may lie far apart.
+    fn ranges(&self) -> Vec<(&OrganisationKey, &OrganisationKey)> {
+        match self.len() {
+            ..=FEW_OWNERS => self.iter().zip(self.iter()).collect(),
+            _ => self.first().zip(self.last()).into_iter().collect(),
+        }
+    }
+
+    /// Their rows of the API log with keys below `before`.
+    pub fn old_api_logs(&self, db: &Db, before: Key) -> Result<Vec<Leftover>> {
+        let mut found = Vec::new();
+        for &owner in self.iter() {
+            found.extend(
+                api_logs::has_old_rows(db, owner, before)?
+                    .then_some(Leftover::ApiLog(owner, before)),
+            );
+        }
+        Ok(found)
     }
 
     /// Their blocks of the index that were written in a range of keys, in batches for `sweep::thinned`.

@@ -112,3 +112,20 @@ fn a_change_of_the_period_applies_to_what_is_stored() {
     app.settle();
     assert!(!exists(&acme, &second));
 }
+
+#[test]
+fn organisations_that_share_a_period_lose_their_api_logs_and_the_one_between_them_does_not() {
+    let app = TestApp::with(&["--retention", "10d"]);
+    let all = [keeping(&app, "first", DAY), app.organisation("usual"), keeping(&app, "last", DAY)];
+    all.iter().for_each(|one| _ = one.hook(json!({})));
+    let is_logged = |one: &Caller| {
+        !one.get("/organisations/me/api-logs?method=POST&route=/api/v1/webhooks")
+            .ok()
+            .items("data")
+            .is_empty()
+    };
+    for (days, kept) in [(0, [true; 3]), (2, [false, true, false]), (10, [false; 3])] {
+        app.pass(days * DAY);
+        assert_eq!(all.each_ref().map(is_logged), kept, "{days} days");
+    }
+}

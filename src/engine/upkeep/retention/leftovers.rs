@@ -10,8 +10,8 @@ use crate::engine::upkeep::runner::{Run, Task};
 use crate::model::error::Result;
 use crate::model::id::{Key, SubscriptionKey};
 use crate::model::time::{DAY, HOUR, MINUTE, Timestamp};
-use crate::store::retention::{self, Leftover, Owners};
-use crate::store::{Db, Progress, answers, api_logs, idempotency, metrics, sign_ins, sweep};
+use crate::store::retention::{self, Owners};
+use crate::store::{Db, Progress, answers, idempotency, metrics, sign_ins, sweep};
 
 /// Pruning runs a moment behind its time.
 const PRUNING_LAG: Duration = Duration::from_secs(2);
@@ -44,10 +44,7 @@ pub fn prune_leftovers(periods: &Periods) -> Task {
                     prune_tallies(run, &owners, wall, tallies.entry(period).or_default(), || false)
                 }
             });
-            let logs = run.store.read(|db| api_logs::owners_of_old_rows(db, key)).map(|all| {
-                let own = all.into_iter().filter(|owner| owners.contains(owner));
-                own.map(|owner| Leftover::ApiLog(owner, key)).collect()
-            });
+            let logs = run.store.read(|db| owners.old_api_logs(db, key));
             for found in [logs, run.store.read(|db| retention::leftovers(db, &owners, before))] {
                 outcomes.push(found.and_then(|found| run.each(found, retention::remove)));
             }
