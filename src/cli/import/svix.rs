@@ -1,7 +1,8 @@
 //! Copies what a Svix lists into Hookwell's Svix API. Each thing is one `PUT` under its own id, so a run can stop anywhere.
 
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -21,8 +22,8 @@ pub struct Import {
     event_types: AtomicUsize,
     applications: AtomicUsize,
     endpoints: AtomicUsize,
-    /// Svix's open server has none, and is asked only until it says so.
-    has_transformations: AtomicBool,
+    /// Svix's open server has none, and its first answer says so.
+    has_transformations: OnceLock<bool>,
     pub left_out: Mutex<Vec<String>>,
 }
 
@@ -33,8 +34,8 @@ fn text(value: &Value) -> &str {
 
 impl Import {
     pub fn new(source: Source, target: Target) -> Self {
-        let (event_types, applications, endpoints, left_out) = Default::default();
-        let has_transformations = true.into();
+        let (event_types, applications, endpoints, has_transformations, left_out) =
+            Default::default();
         Self { source, target, event_types, applications, endpoints, has_transformations, left_out }
     }
 
@@ -157,11 +158,11 @@ impl Import {
         fields["secret"] =
             secret["key"].as_str().context("Svix gave a secret without a key")?.into();
         fields["headers"] = headers["headers"].clone();
-        if self.has_transformations.load(Relaxed) {
-            match self.source.get(&format!("{path}/transformation"))? {
-                Ok(found) if found["enabled"] == true => self.note(thing, "its transformation"),
-                Ok(_) => {}
-                Err(_) => self.has_transformations.store(false, Relaxed),
+        if self.has_transformations.get() != Some(&false) {
+            let answer = self.source.get(&format!("{path}/transformation"))?;
+            self.has_transformations.get_or_init(|| answer.is_ok());
+            if answer.is_ok_and(|found| found["enabled"] == true) {
+                self.note(thing, "its transformation");
             }
         }
 
