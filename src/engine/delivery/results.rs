@@ -46,6 +46,7 @@ struct Consequences {
     health: Health,
     stored_health: Health,
     may_alert: bool,
+    alerts: Vec<Alert>,
     unblocked: bool,
     passed_a_test: bool,
     /// As it was for the last attempt or look that failed.
@@ -106,29 +107,30 @@ impl Recorder {
                     })
                 }
             };
+            if let Some(attempt) = &result.attempt {
+                let answer = self.answer_to_keep(tx, result, attempt)?;
+                let found = write(tx, result, attempt, answer, consequences)?;
+                if matches!(found, Found::Routine | Found::Waiting) && !result.test {
+                    self.weigh(tx, result, attempt, consequences);
+                }
+            }
             if !result.test && !matches!(result.verdict.fate, Fate::Succeeded) {
                 consequences.failed = Some(result.subscription.clone());
-                consequences.may_alert |= !result.carries_alert;
-            }
-            let Some(attempt) = &result.attempt else { continue };
-            let answer = self.answer_to_keep(tx, result, attempt)?;
-            if matches!(
-                write(tx, result, attempt, answer, consequences)?,
-                Found::Routine | Found::Waiting
-            ) && !result.test
-            {
-                self.weigh(tx, result, attempt, consequences);
+                // Decided now, since the failures of alerts that follow in this commit must not count.
+                if !result.carries_alert {
+                    consequences.may_alert = true;
+                    consequences
+                        .alerts
+                        .extend(consequences.health.trouble.announce_failing(tx.now));
+                }
             }
         }
         // An alert reads the stored health, so all is saved before the first.
         let mut reviews = Vec::new();
         for (subscription, consequences) in &mut all {
             self.note_availability(*subscription, consequences);
-            let trouble = &mut consequences.health.trouble;
-            let failing =
-                consequences.may_alert.then(|| trouble.announce_failing(tx.now)).flatten();
-            let mut review = trouble.review(tx.now);
-            review.alerts.splice(..0, failing);
+            let mut review = consequences.health.trouble.review(tx.now);
+            review.alerts.splice(..0, consequences.alerts.drain(..));
             reviews.push(review);
             if consequences.health.says_more_than(&consequences.stored_health) {
                 health::put(tx, *subscription, &consequences.health)?;
