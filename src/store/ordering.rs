@@ -82,7 +82,8 @@ pub fn unblock_first(
 pub(super) fn rebuild(tx: &Tx) -> Result<()> {
     let sql = "DELETE FROM ordered_deliveries AS o WHERE NOT EXISTS (
                    SELECT 1 FROM deliveries d
-                   WHERE d.key = o.delivery AND (d.subscription, d.ordering_group) = (o.subscription, o.ordering_group) AND (d.event = o.event OR o.was_delayed))";
+                   WHERE d.key = o.delivery AND (d.subscription, d.ordering_group) = (o.subscription, o.ordering_group)
+                     AND (d.event = o.event OR o.was_delayed))";
     tx.execute(sql, [])?;
     let sql = "INSERT OR IGNORE INTO ordered_deliveries (subscription, ordering_group, event, delivery)
                SELECT subscription, ordering_group, event, key FROM deliveries d

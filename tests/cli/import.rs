@@ -74,7 +74,9 @@ fn it_follows_pages_waits_out_429s_and_lists_what_it_could_not_carry_over() {
         Answer::new(200).body(match request.path().split('?').next().unwrap() {
             "/api/v1/event-type" => page(json!([{"name": "a", "description": "", "schemas": {"1": {"type": 5}}}])),
             "/api/v1/app" if request.path().ends_with("iterator=app_1") => page(json!([{"id": "app_2", "name": ""}])),
-            "/api/v1/app" => json!({"data": [{"id": "app_1", "name": "n".repeat(300), "metadata": {"k": "v".repeat(600)}}], "iterator": "app_1", "done": false}),
+            "/api/v1/app" => json!({
+                "data": [{"id": "app_1", "name": "n".repeat(300), "metadata": {"k": "v".repeat(600)}}], "iterator": "app_1", "done": false,
+            }),
             "/api/v1/app/app_1/endpoint" => page(json!([
                 {"id": "ep_1", "url": url, "rateLimit": 100, "filterTypes": ["a"]},
                 {"id": "ep_2", "url": "nowhere"},
