@@ -3,6 +3,7 @@
 mod calls;
 mod svix;
 
+use anstream::println;
 use anyhow::{Context, Result, ensure};
 use url::Url;
 
