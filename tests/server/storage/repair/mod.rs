@@ -96,6 +96,17 @@ fn a_sound_database_loses_nothing_and_neither_does_one_without_its_first_or_inne
 }
 
 #[test]
+fn a_reader_that_leaves_early_is_no_failure() {
+    let (mut source, into) = (TestApp::new(), TestApp::unstarted(&[]));
+    source.stop();
+    let mut command = binary(&["check", "--repair"]);
+    command.arg(into.data_dir()).arg("--data-dir").arg(source.data_dir());
+    let (_, closed) = std::io::pipe().unwrap();
+    succeeds(command.stdout(closed));
+    into.check().unwrap();
+}
+
+#[test]
 fn a_lost_page_of_events_is_told_by_organisation_sequence_and_subscription() {
     let original = Original::new();
     let repaired = original.repaired(&original.zeroed(&[original.page("events", "leaf")]));
