@@ -1,5 +1,6 @@
 //! Divides the limit on open files. Each use keeps to its part, so none can leave another without.
 
+use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::engine::dispatch::scheduler::MOST_THREADS;
@@ -24,7 +25,9 @@ impl OpenFiles {
         // If the system refuses, the current limit is used.
         let raised = current < wanted
             && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
-        Self::divide(if raised { wanted } else { current.min(MOST_FILES) } as usize)
+        let limit = if raised { wanted } else { current.min(MOST_FILES) };
+        grow_table(limit);
+        Self::divide(limit as usize)
     }
 
     /// What is left is for the database, and for tests and replays.
@@ -39,6 +42,12 @@ impl OpenFiles {
             },
         }
     }
+}
+
+/// Once a process has threads, Linux holds up each new connection for tens of milliseconds whenever it grows the table of open files.
+/// So one organisation's burst would delay the others. The table never shrinks, and using its last place grows it at once.
+fn grow_table(limit: u64) {
+    fcntl_dupfd_cloexec(std::io::stderr(), limit as i32 - 1).ok();
 }
 
 #[cfg(test)]

@@ -15,8 +15,7 @@ use crate::wire::Message;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn run() {
-    let mut server = Process::on_disk(&[]);
-    server.wrapper = ["sh", "-c", r#"ulimit -n 1024 && exec "$@""#, "sh"].map(String::from).into();
+    let mut server = Process::on_disk(&[]).with_open_files(1024);
     server.start();
     let arrivals: Arc<[AtomicU32]> = (0..scaled(5000)).map(|_| AtomicU32::new(0)).collect();
     let counting = arrivals.clone();

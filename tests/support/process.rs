@@ -78,6 +78,13 @@ impl Process {
         self
     }
 
+    /// The hard limit too, so the server cannot raise it.
+    pub fn with_open_files(mut self, limit: u32) -> Self {
+        let script = format!(r#"ulimit -n {limit} && exec "$@""#);
+        self.wrapper = ["sh", "-c", &script, "sh"].map(String::from).into();
+        self
+    }
+
     /// Returns once it is listening.
     pub fn start(&mut self) {
         self.spawn();

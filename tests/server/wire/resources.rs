@@ -95,8 +95,7 @@ fn subscriptions_that_shape_a_large_event_differently_get_their_own_bodies() {
 
 #[test]
 fn more_healthy_receivers_than_open_files_all_get_their_event() {
-    let mut server = Process::unstarted();
-    server.wrapper = ["sh", "-c", r#"ulimit -n 160 && exec "$@""#, "sh"].map(String::from).into();
+    let mut server = Process::unstarted().with_open_files(160);
     server.start();
     let hooks: Vec<_> = (0..200).map(|_| server.hook(json!({}))).collect();
     server.ping();
@@ -105,4 +104,14 @@ fn more_healthy_receivers_than_open_files_all_get_their_event() {
     });
     assert_eq!(server.gauge("hookwell_attempts_failed_total"), 0.0);
     assert!(hooks.iter().all(|hook| hook.count() == 1));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_table_of_open_files_has_its_full_size_from_the_start() {
+    let mut server = Process::unstarted().with_open_files(1024);
+    server.start();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap();
+    assert!(size.trim().parse::<u32>().unwrap() >= 1024, "{size}");
 }
