@@ -59,7 +59,6 @@ use sqlite::space::Space;
 use sqlite::takeover::Takeover;
 pub use sqlite::tx::{Progress, STEP, Tx};
 use sqlite::vault::Vault;
-pub use sqlite::wal::shrink_file;
 pub use sqlite::writer::{Turn, Writer, wait_for};
 pub use sqlite::{backup, backup_dir, check, data_dir, last_backup, master_key, raw, scrub, space};
 use sqlite::{db, migrations, stray_log, wal};

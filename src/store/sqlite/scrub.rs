@@ -98,19 +98,12 @@ impl Store {
     pub fn empty_log(&self, asked_at: Key) -> bool {
         let Some(copier) = self.memory.copier() else { return false };
         if self.is_beside_litestream() {
-            let emptied = self.in_writers_turn(move |db| {
+            let emptied = self.between_commits(move |db| {
                 litestream::report(copier.litestream.lock().empty_log(db.connection, asked_at))
             });
             return emptied == Some(true);
         }
-        // Most of it is copied here, so that the writer stops only briefly.
-        copier.copy();
-        self.in_writers_turn(move |db| copier.empty_log(db.connection)) == Some(true)
-    }
-
-    pub fn is_beside_litestream(&self) -> bool {
-        let ask = |db: &Db| Some(db.copier()?.litestream.lock().is_running(db.connection));
-        self.in_writers_turn(ask).flatten() == Some(true)
+        self.copy_and_empty_log()
     }
 
     /// Scrubs some pages that end with this one, and gives the last that is left. None if a reader was in the way.
@@ -126,7 +119,7 @@ impl Store {
         // This brings them into the kernel's cache, so that the writer does not wait for the disk.
         read_group(&copier.file, map).map_err(db::disk_fault)?;
         copier.copy();
-        let scrubbed = self.in_writers_turn(move |db| {
+        let scrubbed = self.between_commits(move |db| {
             // With all of the log copied and the writer here, the file is the database, and nothing else writes to it.
             if !wal::checkpoint(db.connection, "PASSIVE") {
                 return Ok(false);
@@ -142,15 +135,6 @@ impl Store {
         } else {
             map - 1
         }))
-    }
-
-    fn in_writers_turn<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Db) -> T + Send + 'static,
-    ) -> Option<T> {
-        let (reply, answer) = std::sync::mpsc::channel();
-        self.read_in_turn(move |db| drop(reply.send(work(db))));
-        answer.recv().ok()
     }
 }
 

@@ -29,6 +29,7 @@ use super::db::{self, Db, Memory};
 use super::litestream::{self, Litestream};
 use super::space::{PAGE_BYTES, Space};
 use crate::fatal;
+use crate::store::Store;
 
 /// After this long without a write, the log is emptied and memory given back.
 const QUIET: Duration = Duration::from_secs(5);
@@ -210,9 +211,26 @@ impl Wal {
     }
 }
 
-/// The file shrinks only when the log is copied into it. If that fails now, a later checkpoint does it.
-pub fn shrink_file(db: &Db) {
-    db.copier().map(|copier| copier.empty_log(db.connection));
+impl Store {
+    pub fn is_beside_litestream(&self) -> bool {
+        let ask = |db: &Db| Some(db.copier()?.litestream.lock().is_running(db.connection));
+        self.between_commits(ask).flatten() == Some(true)
+    }
+
+    /// The file shrinks only when the log is copied into it. If that fails now, a later checkpoint does it.
+    pub fn shrink_file(&self) {
+        if !self.is_beside_litestream() {
+            self.copy_and_empty_log();
+        }
+    }
+
+    /// Not for use beside Litestream. False if a reader was in the way.
+    pub(super) fn copy_and_empty_log(&self) -> bool {
+        let Some(copier) = self.memory.copier() else { return false };
+        // Most of it is copied here, so that the writer stops only briefly.
+        copier.copy();
+        self.between_commits(move |db| copier.empty_log(db.connection)) == Some(true)
+    }
 }
 
 /// Copies the log into the database, and says whether it copied all of it and did all that the mode asks.

@@ -109,15 +109,14 @@ impl Writer {
         }
     }
 
-    /// Like `read_in_turn`, but waits for it.
-    pub fn between_commits(&self, work: impl FnOnce(&Db) + Send + 'static) {
-        let (done, wait) = mpsc::channel::<()>();
-        self.read_in_turn(move |db| {
-            work(db);
-            drop(done);
-        });
-        // Nothing is sent: the wait ends when `done` is dropped, also by a writer that has stopped.
-        wait.recv().ok();
+    /// Like `read_in_turn`, but waits for it. None if the writer has stopped.
+    pub fn between_commits<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Db) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (reply, answer) = mpsc::channel();
+        self.read_in_turn(move |db| drop(reply.send(work(db))));
+        answer.recv().ok()
     }
 
     /// Writes without waiting.

@@ -11,7 +11,7 @@ pub use self::periods::Periods;
 pub(super) use self::periods::Rounds;
 use super::runner::Task;
 use crate::engine::publish::DiskBudget;
-use crate::store::{self, space, usage};
+use crate::store::{space, usage};
 
 pub fn pruning(periods: &Periods, budget: &Arc<DiskBudget>) -> [Task; 5] {
     [
@@ -43,7 +43,7 @@ pub fn shrink_file() -> Task {
     Task::new("vacuum", |run| {
         if run.store.read(space::has_space_to_give_back)? {
             run.until_done(space::give_back)?;
-            run.store.between_commits(store::shrink_file);
+            run.store.shrink_file();
         }
         Ok(())
     })
