@@ -15,6 +15,7 @@ use crate::report::note;
 use crate::server::serve;
 use crate::shape::{ENDLESS, STEADY, Shape, scaled};
 use crate::support::Process;
+use crate::wire::head_of_post;
 
 const MOST_MEMORY_MIB: f64 = 512.0;
 
@@ -40,11 +41,7 @@ pub fn run() {
 }
 
 fn head(server: &Process, path: &str, length: usize) -> String {
-    format!(
-        "POST /api/v1{path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {}\r\nx-organisation-id: default\r\n\
-         content-length: {length}\r\n\r\n",
-        server.key
-    )
+    format!("{}{length}\r\n\r\n", head_of_post(&server.key, "default", path))
 }
 
 fn connect(server: &Process) -> TcpStream {

@@ -16,7 +16,7 @@ use crate::server::usage;
 use crate::shape::{Shape, scaled};
 use crate::sink::{Reaction, Sink};
 use crate::support::{Caller, Process, Value, json};
-use crate::wire::Message;
+use crate::wire::{Message, head_of_post};
 
 /// With no arrival for this long, the rest are missing. It outlasts the first retry.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -208,17 +208,13 @@ impl Flow {
     }
 
     pub fn publish_as(&self, server: &Process, shape: Shape) {
-        let head = |organisation| {
+        let head = |organisation: &String| {
             let path = match shape.batch {
-                _ if shape.as_messages => format!("app/{organisation}/msg?with_content=false"),
-                1 => "events".into(),
-                _ => "events/batch".into(),
+                _ if shape.as_messages => format!("/app/{organisation}/msg?with_content=false"),
+                1 => "/events".into(),
+                _ => "/events/batch".into(),
             };
-            format!(
-                "POST /api/v1/{path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {}\r\nx-organisation-id: {organisation}\r\n\
-                 content-type: application/json\r\ncontent-length: ",
-                self.key
-            )
+            head_of_post(&self.key, organisation, &path)
         };
         let heads: Vec<String> = self.organisations.iter().map(head).collect();
         let organisations = self.organisations.clone();

@@ -1,17 +1,24 @@
 //! One greedy organisation beside an ordinary one, with no limit set but the disk budget. Each kind of greed gets a new server,
 //! and the last has them all at once.
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Instant;
+
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use crate::flow::Flow;
 use crate::report::note;
 use crate::server::{serve, time_to_ready, usage};
 use crate::shape::{ENDLESS, STEADY, Shape, scaled};
 use crate::support::{Caller, ClosedPort, Duration, Process, Value, json, merged, noise, setting};
+use crate::wire::{Wire, head_of_post, runtime};
 
+const GREEDY: &str = "greedy";
 const ORDINARY: Shape =
     Shape { events: ENDLESS, rate: Some(200), idempotency_keys: true, ..STEADY };
 const BUDGET_MIB: f64 = 160.0;
@@ -36,6 +43,7 @@ const KINDS: [(&str, Greed); 9] = [
 /// It ignores refusals, as a careless program would.
 struct Greedy {
     api: Caller,
+    key: String,
     closed: ClosedPort,
     /// Takes connections, and never reads.
     silent: TcpListener,
@@ -54,9 +62,24 @@ fn many(count: usize, threads: usize, call: impl Fn(usize) + Sync) {
 }
 
 /// A call that is refused as malformed would put no load on the server, and so prove nothing.
+fn assert_understood(request: &str, status: u16) {
+    assert!(![400, 401, 404, 413].contains(&status), "{request:.80} got {status}");
+}
+
 fn call(api: &Caller, method: &str, path: &str, body: &str) {
     if let Ok(reply) = api.try_send(method, &format!("/api/v1{path}"), body.as_bytes()) {
-        assert!(![400, 404, 413].contains(&reply.status), "{method} {path} got {}", reply.status);
+        assert_understood(path, reply.status);
+    }
+}
+
+/// It connects again when the server hangs up, or takes longer than a watch.
+async fn keep_calling(address: SocketAddr, request: Arc<str>, until: Instant) {
+    while Instant::now() < until {
+        let mut wire = Wire::new(TcpStream::connect(address).await.unwrap());
+        while Instant::now() < until && wire.write(request.as_bytes()).await.is_some() {
+            let Ok(Some(reply)) = timeout(WATCH, wire.read()).await else { break };
+            assert_understood(&request, reply.subject().parse().unwrap());
+        }
     }
 }
 
@@ -74,16 +97,16 @@ impl Greedy {
         format!("http://{}", self.silent.local_addr().unwrap())
     }
 
-    /// Calls from many threads at once, until the watch is over.
-    fn hammer(&self, threads: usize, path: &str, body: &str) {
-        let until = Instant::now() + WATCH;
-        let api = self.api.giving_up_after(WATCH);
-        let work = || {
-            while Instant::now() < until {
-                call(&api, "POST", path, body);
-            }
-        };
-        thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    /// Calls on many connections at once, until the watch is over. A thread for each would stall this program,
+    /// and that would count as the ordinary organisation's latency.
+    fn hammer(&self, connections: usize, path: &str, body: &str) {
+        let head = head_of_post(&self.key, GREEDY, path);
+        let request = Arc::<str>::from(format!("{head}{}\r\n\r\n{body}", body.len()));
+        let (address, until) = (self.api.address(), Instant::now() + WATCH);
+        runtime().block_on(async {
+            let callers = (0..connections).map(|_| keep_calling(address, request.clone(), until));
+            JoinSet::from_iter(callers).join_all().await;
+        });
     }
 
     fn fill(&self, events: usize) {
@@ -210,9 +233,10 @@ pub fn run() {
 
 fn measure(name: &str, subscriptions_divisor: usize, greed: Greed) {
     let mut server = serve(&["--max-database-size", &format!("{BUDGET_MIB}MiB")]);
-    let (api, silent) = (server.organisation("greedy"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (api, silent) = (server.organisation(GREEDY), TcpListener::bind("127.0.0.1:0").unwrap());
     rustix::net::listen(&silent, 4096).unwrap();
-    let greedy = Greedy { api, closed: ClosedPort::new(), silent, subscriptions_divisor };
+    let (key, closed) = (server.key.clone(), ClosedPort::new());
+    let greedy = Greedy { api, key, closed, silent, subscriptions_divisor };
     let first = beside_ordinary(&server, name, || greed(&greedy));
     server.kill();
     time_to_ready(&mut server);

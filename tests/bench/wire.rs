@@ -13,6 +13,14 @@ pub fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
+/// It ends where the body's length goes. The path starts at `/api/v1`.
+pub fn head_of_post(key: &str, organisation: &str, path: &str) -> String {
+    format!(
+        "POST /api/v1{path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {key}\r\nx-organisation-id: {organisation}\r\n\
+         content-type: application/json\r\ncontent-length: "
+    )
+}
+
 pub struct Message<'a> {
     head: &'a str,
     pub body: &'a [u8],
