@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Instant;
 
-use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -63,7 +62,8 @@ fn many(count: usize, threads: usize, call: impl Fn(usize) + Sync) {
 
 /// A call that is refused as malformed would put no load on the server, and so prove nothing.
 fn assert_understood(request: &str, status: u16) {
-    assert!(![400, 401, 404, 413].contains(&status), "{request:.80} got {status}");
+    let is_past_a_limit = [409, 422, 429, 503].contains(&status);
+    assert!(status < 300 || is_past_a_limit, "{request:.80} got {status}");
 }
 
 fn call(api: &Caller, method: &str, path: &str, body: &str) {
@@ -72,15 +72,18 @@ fn call(api: &Caller, method: &str, path: &str, body: &str) {
     }
 }
 
-/// It connects again when the server hangs up, or takes longer than a watch.
-async fn keep_calling(address: SocketAddr, request: Arc<str>, until: Instant) {
+/// Gives the number of answers. It connects again when the server hangs up, or takes longer than a watch.
+async fn keep_calling(address: SocketAddr, request: Arc<str>, until: Instant) -> u64 {
+    let mut answers = 0;
     while Instant::now() < until {
-        let mut wire = Wire::new(TcpStream::connect(address).await.unwrap());
+        let mut wire = Wire::connect(address).await;
         while Instant::now() < until && wire.write(request.as_bytes()).await.is_some() {
             let Ok(Some(reply)) = timeout(WATCH, wire.read()).await else { break };
             assert_understood(&request, reply.subject().parse().unwrap());
+            answers += 1;
         }
     }
+    answers
 }
 
 impl Greedy {
@@ -103,10 +106,11 @@ impl Greedy {
         let head = head_of_post(&self.key, GREEDY, path);
         let request = Arc::<str>::from(format!("{head}{}\r\n\r\n{body}", body.len()));
         let (address, until) = (self.api.address(), Instant::now() + WATCH);
-        runtime().block_on(async {
+        let answers = runtime().block_on(async {
             let callers = (0..connections).map(|_| keep_calling(address, request.clone(), until));
-            JoinSet::from_iter(callers).join_all().await;
+            JoinSet::from_iter(callers).join_all().await
         });
+        assert!(answers.iter().sum::<u64>() > 0, "{path} was never answered");
     }
 
     fn fill(&self, events: usize) {

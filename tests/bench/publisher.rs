@@ -28,11 +28,8 @@ pub fn publish(
     let connection = || {
         let (write, next) = (write.clone(), next.clone());
         async move {
-            let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))
-                .await
-                .expect("the server accepts connections");
-            stream.set_nodelay(true).unwrap();
-            let (mut wire, mut request, mut refusals) = (Wire::new(stream), Vec::new(), 0);
+            let mut wire = Wire::connect((Ipv4Addr::LOCALHOST, port)).await;
+            let (mut request, mut refusals) = (Vec::new(), 0);
             loop {
                 let number = next.replace(next.get() + 1);
                 if let Some(interval) = interval {

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpStream, ToSocketAddrs};
 
 static END_OF_HEAD: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\r\n\r\n"));
 
@@ -13,7 +14,7 @@ pub fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-/// It ends where the body's length goes. The path starts at `/api/v1`.
+/// It ends where the body's length goes. `path` follows `/api/v1`.
 pub fn head_of_post(key: &str, organisation: &str, path: &str) -> String {
     format!(
         "POST /api/v1{path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {key}\r\nx-organisation-id: {organisation}\r\n\
@@ -44,6 +45,14 @@ impl<'a> Message<'a> {
 pub struct Wire<S> {
     stream: S,
     buffer: Vec<u8>,
+}
+
+impl Wire<TcpStream> {
+    pub async fn connect(address: impl ToSocketAddrs) -> Self {
+        let stream = TcpStream::connect(address).await.expect("the server accepts connections");
+        stream.set_nodelay(true).unwrap();
+        Self::new(stream)
+    }
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
