@@ -17,7 +17,7 @@ pub struct OpenFiles {
 }
 
 impl OpenFiles {
-    /// Raises the process's limit as far as is allowed and useful.
+    /// Raises the process's limit as far as is allowed and useful. Call it before any thread starts: see `grow_table`.
     pub fn claim() -> Self {
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         let (current, wanted) =
@@ -45,7 +45,7 @@ impl OpenFiles {
 }
 
 /// Once a process has threads, Linux holds up each new connection for tens of milliseconds whenever it grows the table of open files.
-/// So one organisation's burst would delay the others. The table never shrinks, and using its last place grows it at once.
+/// So one organisation's burst would delay the others. Opening the highest allowed descriptor now gives the table its full size for good.
 fn grow_table(limit: u64) {
     fcntl_dupfd_cloexec(std::io::stderr(), limit as i32 - 1).ok();
 }

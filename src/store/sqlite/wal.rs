@@ -217,14 +217,14 @@ impl Store {
         self.between_commits(ask).flatten() == Some(true)
     }
 
-    /// The file shrinks only when the log is copied into it. If that fails now, a later checkpoint does it.
+    /// The file shrinks only when the log is copied into it. Beside Litestream, or if this fails, a later checkpoint does it.
     pub fn shrink_file(&self) {
         if !self.is_beside_litestream() {
             self.copy_and_empty_log();
         }
     }
 
-    /// Not for use beside Litestream. False if a reader was in the way.
+    /// Not for use beside Litestream. False if the log is not empty yet, as when a reader was in the way.
     pub(super) fn copy_and_empty_log(&self) -> bool {
         let Some(copier) = self.memory.copier() else { return false };
         // Most of it is copied here, so that the writer stops only briefly.

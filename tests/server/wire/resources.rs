@@ -109,9 +109,10 @@ fn more_healthy_receivers_than_open_files_all_get_their_event() {
 #[test]
 #[cfg(target_os = "linux")]
 fn the_table_of_open_files_has_its_full_size_from_the_start() {
-    let mut server = Process::unstarted().with_open_files(1024);
+    // More than the tests have open, since a child's table starts large enough for those.
+    let mut server = Process::unstarted().with_open_files(4096);
     server.start();
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap();
-    assert!(size.trim().parse::<u32>().unwrap() >= 1024, "{size}");
+    assert!(size.trim().parse::<u32>().unwrap() >= 4096, "{size}");
 }
