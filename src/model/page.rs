@@ -102,7 +102,7 @@ impl TimeRange {
         to: Option<Timestamp>,
     ) -> Self {
         if from.zip(to).is_some_and(|(from, to)| from > to) {
-            problems.add("to", "must not be before from");
+            problems.add("to", "must not be before the start of the range");
         }
         Self { from, to }
     }

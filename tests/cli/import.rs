@@ -63,6 +63,64 @@ fn it_keeps_ids_secrets_and_headers_and_can_be_run_again() {
 }
 
 #[test]
+fn a_later_run_disables_what_svix_deleted_and_follows_its_uids_and_headers() {
+    let (old, new) = (server(), server());
+    let [deleted, successor, other, own] = [(); 4].map(|()| Receiver::new());
+    let add = |to: &Process, app: &str, endpoint: Value| {
+        to.post(&format!("/app/{app}/endpoint"), endpoint).created();
+    };
+    let rename = |path: &str, uid: &str| old.patch(path, json!({"uid": uid})).ok();
+    for (id, uid) in [("app_1", "a"), ("app_2", "b"), ("app_3", "c")] {
+        old.post("/app", json!({"id": id, "name": uid, "uid": uid})).created();
+    }
+    add(&old, "a", json!({"id": "ep_1", "uid": "main", "url": deleted.url()}));
+    add(
+        &old,
+        "b",
+        json!({"id": "ep_2", "uid": "x", "url": other.url(), "headers": {"X-Token": "t", "X-Plan": "p"}}),
+    );
+    add(&old, "b", json!({"id": "ep_3", "uid": "y", "url": other.url()}));
+    let run = || import(&new, &old.origin(), &old.key);
+    succeeds(&mut run());
+    add(&new, "a", json!({"url": own.url()}));
+
+    old.delete("/app/a/endpoint/main").no_content();
+    add(&old, "a", json!({"id": "ep_4", "uid": "main", "url": successor.url()}));
+    old.patch("/app/b/endpoint/x/headers", json!({"headers": {"X-Token": null}})).no_content();
+    for (list, one, two) in [("/app/b/endpoint", "x", "y"), ("/app", "a", "b")] {
+        for (from, to) in [(one, "spare"), (two, one), ("spare", two)] {
+            rename(&format!("{list}/{from}"), to);
+        }
+    }
+    let printed = succeeds(&mut run()).out;
+    assert_has(&printed, "no longer has them:\n  application app_1, endpoint ep_1\n");
+    for path in [
+        "/app/a",
+        "/app/b",
+        "/app/b/endpoint/main",
+        "/app/a/endpoint/x",
+        "/app/a/endpoint/y",
+        "/app/a/endpoint/y/headers",
+    ] {
+        assert_eq!(without_times(new.get(path).ok()), without_times(old.get(path).ok()));
+    }
+    new.get("/app/b/endpoint/ep_1").ok().has(json!({"disabled": true, "uid": null}));
+    new.post("/app/b/msg", json!({"eventType": "a", "payload": {}})).accepted();
+    successor.next_request();
+    own.next_request();
+    assert_eq!((deleted.count(), other.count()), (0, 0));
+    assert!(!succeeds(&mut run()).out.contains("Disabled"));
+
+    // The holder might have come from another Svix, so it keeps its uid.
+    old.delete("/app/c").no_content();
+    old.post("/app", json!({"id": "app_4", "name": "c", "uid": "c"})).created();
+    assert_has(&fails(&mut run()).out, "application app_4: its uid c, which app_3 has here");
+    new.delete("/app/app_3").no_content();
+    succeeds(&mut run());
+    assert_eq!(new.get("/app/c").ok().id(), "app_4");
+}
+
+#[test]
 fn it_follows_pages_waits_out_429s_and_lists_what_it_could_not_carry_over() {
     let (new, svix, calls) = (server(), Receiver::new(), AtomicUsize::new(0));
     let url = svix.url();

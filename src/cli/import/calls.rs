@@ -39,6 +39,37 @@ fn patiently(call: impl Fn() -> Result<Reply, Failure>) -> Result<Reply, Failure
     }
 }
 
+/// Visits a list's pages, oldest first. `query` is empty, or starts with `&`.
+fn each_page(
+    get: impl Fn(&str) -> Outcome<Value>,
+    (path, query): (&str, &str),
+    mut visit: impl FnMut(&[Value]) -> Result<()>,
+) -> Outcome<()> {
+    let mut iterator = String::new();
+    loop {
+        let page = match get(&format!("{path}?limit=250&order=ascending{query}{iterator}"))? {
+            Ok(page) => page,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let not_a_list = || format!("{path} is not listed as Svix lists it: check --from");
+        visit(page["data"].as_array().with_context(not_a_list)?)?;
+        if page["done"] == true {
+            return Ok(Ok(()));
+        }
+        let next = Some(format!("&iterator={}", escaped(&page["iterator"])));
+        iterator = next.filter(|next| *next != iterator).with_context(not_a_list)?;
+    }
+}
+
+fn all(get: impl Fn(&str) -> Outcome<Value>, path: &str) -> Outcome<Vec<Value>> {
+    let mut all = Vec::new();
+    let listed = each_page(get, (path, ""), |page| {
+        all.extend_from_slice(page);
+        Ok(())
+    })?;
+    Ok(listed.map(|()| all))
+}
+
 pub struct Source {
     client: Client,
     address: Url,
@@ -70,28 +101,16 @@ impl Source {
         }
     }
 
-    /// Visits a list's pages, oldest first. `query` is empty, or starts with `&`.
     pub fn each_page(
         &self,
-        (path, query): (&str, &str),
-        mut visit: impl FnMut(&[Value]) -> Result<()>,
+        list: (&str, &str),
+        visit: impl FnMut(&[Value]) -> Result<()>,
     ) -> Outcome<()> {
-        let mut iterator = String::new();
-        loop {
-            let page =
-                match self.get(&format!("{path}?limit=250&order=ascending{query}{iterator}"))? {
-                    Ok(page) => page,
-                    Err(failure) => return Ok(Err(failure)),
-                };
-            let not_a_list =
-                || format!("{} does not list {path} as Svix does: check --from", self.address);
-            visit(page["data"].as_array().with_context(not_a_list)?)?;
-            if page["done"] == true {
-                return Ok(Ok(()));
-            }
-            let next = Some(format!("&iterator={}", escaped(&page["iterator"])));
-            iterator = next.filter(|next| *next != iterator).with_context(not_a_list)?;
-        }
+        each_page(|path| self.get(path), list, visit)
+    }
+
+    pub fn all(&self, path: &str) -> Outcome<Vec<Value>> {
+        all(|path| self.get(path), path)
     }
 }
 
@@ -119,6 +138,10 @@ impl Target {
             Err(failure) if matches!(failure.status, Some(403 | 404)) => Ok(Err(failure)),
             Err(failure) => Err(failure.into()),
         }
+    }
+
+    pub fn all(&self, path: &str) -> Outcome<Vec<Value>> {
+        all(|path| self.get(path), path)
     }
 
     /// Says whether the thing was there before. A dry run sends nothing, and takes it for new.

@@ -46,14 +46,19 @@ pub fn run(options: Options) -> Result<()> {
     let outcome = import.everything();
 
     let mut left_out = import.left_out.lock();
-    left_out.sort();
     println!("{} {}.", if dry_run { "Would copy" } else { "Copied" }, import.counts());
-    if !left_out.is_empty() {
-        println!("Not carried over:");
-        // Svix's text must not reach the terminal as control characters.
-        left_out.iter().for_each(|line| println!("  {}", line.replace(char::is_control, " ")));
-    }
+    print_list("Disabled, since Svix no longer has them:", &mut import.disabled.lock());
+    print_list("Not carried over:", &mut left_out);
     outcome.context("the import stopped, and can be run again")?;
     ensure!(left_out.is_empty(), "not everything can be carried over: see the list above");
     Ok(())
+}
+
+fn print_list(heading: &str, lines: &mut [String]) {
+    if !lines.is_empty() {
+        println!("{heading}");
+        lines.sort();
+        // Svix's text must not reach the terminal as control characters.
+        lines.iter().for_each(|line| println!("  {}", line.replace(char::is_control, " ")));
+    }
 }

@@ -1,12 +1,14 @@
 //! Copies what a Svix lists into Hookwell's Svix API. Each thing is one `PUT` under its own id, so a run can stop anywhere.
 
+mod catch_up;
+
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use ureq::http::Method;
 
 use super::calls::{Outcome, Source, Target, escaped};
@@ -25,6 +27,8 @@ pub struct Import {
     /// Svix's open server has none, and its first answer says so.
     has_transformations: OnceLock<bool>,
     pub left_out: Mutex<Vec<String>>,
+    /// Endpoints of an earlier run that Svix no longer has.
+    pub disabled: Mutex<Vec<String>>,
 }
 
 /// Empty if it is not a string.
@@ -32,11 +36,39 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// How an endpoint is named to the user, and its path, given those of its application and its list.
+fn name_endpoint(application: &str, list: &str, endpoint: &Value) -> (String, String) {
+    let id = &endpoint["id"];
+    (format!("{application}, endpoint {}", text(id)), format!("{list}/{}", escaped(id)))
+}
+
+fn hidden_headers(headers: &Value) -> impl Iterator<Item = &str> {
+    headers["sensitive"].as_array().into_iter().flatten().map(text)
+}
+
+fn header_names(headers: &Value) -> impl Iterator<Item = &str> {
+    let shown = headers["headers"].as_object().into_iter().flatten();
+    shown.map(|(name, _)| name.as_str()).chain(hidden_headers(headers))
+}
+
+fn has_header(headers: &Value, name: &str) -> bool {
+    header_names(headers).any(|other| other.eq_ignore_ascii_case(name))
+}
+
 impl Import {
     pub fn new(source: Source, target: Target) -> Self {
-        let (event_types, applications, endpoints, has_transformations, left_out) =
+        let (event_types, applications, endpoints, has_transformations, left_out, disabled) =
             Default::default();
-        Self { source, target, event_types, applications, endpoints, has_transformations, left_out }
+        Self {
+            source,
+            target,
+            event_types,
+            applications,
+            endpoints,
+            has_transformations,
+            left_out,
+            disabled,
+        }
     }
 
     pub fn counts(&self) -> String {
@@ -66,6 +98,8 @@ impl Import {
             .each_page(types, |page| page.iter().try_for_each(|one| self.event_type(one)))?;
         listed.context("cannot list Svix's event types: check --from")?;
         let listed = self.source.each_page(("/app", ""), |page| {
+            // Before the workers start, so that none has just saved the application that loses its uid.
+            page.iter().try_for_each(|one| self.free_application_uid(one))?;
             self.applications_of(page)?;
             eprintln!("So far: {}", self.counts());
             Ok(())
@@ -123,23 +157,21 @@ impl Import {
             format!("/app/{}", escaped(&listed["id"])),
         );
         let saved = self.put(&thing, &path, listed.clone())?;
-        if self.kept(&thing, "all of it, and its endpoints", saved).is_none() {
+        let Some(existed) = self.kept(&thing, "all of it, and its endpoints", saved) else {
             return Ok(());
-        }
+        };
         self.applications.fetch_add(1, Relaxed);
-        let endpoints = format!("{path}/endpoint");
-        let listed = self.source.each_page((&endpoints, ""), |page| {
-            page.iter().try_for_each(|one| {
-                let path = format!("{endpoints}/{}", escaped(&one["id"]));
-                self.endpoint(
-                    &format!("{thing}, endpoint {}", text(&one["id"])),
-                    &path,
-                    one.clone(),
-                )
-            })
-        })?;
-        self.kept(&thing, "its endpoints", listed);
-        Ok(())
+        let path = format!("{path}/endpoint");
+        let Some(endpoints) = self.kept(&thing, "its endpoints", self.source.all(&path)?) else {
+            return Ok(());
+        };
+        if existed {
+            self.retire_endpoints(&thing, &path, &endpoints)?;
+        }
+        endpoints.into_iter().try_for_each(|one| {
+            let (thing, path) = name_endpoint(&thing, &path, &one);
+            self.endpoint(&thing, &path, one)
+        })
     }
 
     fn endpoint(&self, thing: &str, path: &str, mut fields: Value) -> Result<()> {
@@ -169,33 +201,16 @@ impl Import {
         let saved = self.put(thing, path, fields.clone())?;
         let Some(existed) = self.kept(thing, "all of it", saved) else { return Ok(()) };
         self.endpoints.fetch_add(1, Relaxed);
-        let present = if existed { self.catch_up(thing, path, &fields)? } else { Value::Null };
-        for name in headers["sensitive"].as_array().into_iter().flatten().map(text) {
-            let mut present = present["sensitive"].as_array().into_iter().flatten();
-            if !present.any(|other| text(other).eq_ignore_ascii_case(name)) {
+        let mut present = Value::Null;
+        if existed {
+            present = self.update_headers(thing, path, &headers)?;
+            self.update_secret(thing, path, &fields["secret"])?;
+        }
+        for name in hidden_headers(&headers) {
+            if !has_header(&present, name) {
                 self.note(thing, &format!("its header {name}, whose value Svix does not show"));
             }
         }
         Ok(())
-    }
-
-    /// Brings the headers and the secret of an earlier run up to date. Headers that were added by hand stay. Gives the headers.
-    fn catch_up(&self, thing: &str, path: &str, fields: &Value) -> Result<Value> {
-        let (headers, secret) = (format!("{path}/headers"), format!("{path}/secret"));
-        self.kept(
-            thing,
-            "its headers",
-            self.target.send(Method::PATCH, &headers, &json!({"headers": fields["headers"]}))?,
-        );
-        let current = self.kept(thing, "its secret", self.target.get(&secret)?);
-        if current.is_some_and(|current| current["key"] != fields["secret"]) {
-            let rotated = self.target.send(
-                Method::POST,
-                &format!("{secret}/rotate"),
-                &json!({"key": fields["secret"]}),
-            )?;
-            self.kept(thing, "its secret", rotated);
-        }
-        Ok(self.target.get(&headers)?.unwrap_or_default())
     }
 }
