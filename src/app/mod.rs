@@ -6,6 +6,7 @@ mod socket;
 
 use std::env::{self, VarError};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,16 +96,14 @@ impl Server {
             index_within: HOUR.min(config.retention / 2),
         };
         if config.wait_for_lock {
-            DataDir::wait_until_free(&config.data_dir)
-                .context("cannot wait for the data directory")?;
+            DataDir::wait_until_free(&config.data_dir, || {
+                check_successor(&config, admin_key.as_deref(), master_key.as_deref())
+            })?;
         }
         let store = Store::open(&config.data_dir, &options, &clock)?;
-        let prepare = || {
+        let prepare = || -> Result<_> {
             let admin_key = store.dir.admin_key_or_new(admin_key.as_deref())?;
-            ensure!(
-                admin_key.len() >= 32,
-                "the admin key (HOOKWELL_ADMIN_KEY or admin.key) must be 32 characters or more"
-            );
+            check_admin_key(&admin_key)?;
             let listener = runtime.block_on(async { socket::open(passed, config.listen) })?;
             let address = listener.local_addr()?;
             let site = site(&config, address)?;
@@ -190,6 +189,28 @@ impl Drop for Server {
     }
 }
 
+/// A fault that showed only once the running server had stopped would leave none.
+fn check_successor(
+    config: &Config,
+    admin_key: Option<&str>,
+    master_key: Option<&str>,
+) -> Result<()> {
+    admin_key.map_or(Ok(()), check_admin_key)?;
+    store::check::refuse_unfit(&config.data_dir, master_key)?;
+    // The port is not known yet, and does not matter here.
+    mail_server(config, &site(config, (Ipv4Addr::LOCALHOST, 0).into())?)?;
+    let Some(path) = &config.backup_dir else { return Ok(()) };
+    BackupDir::prepare(path, &config.data_dir).with_context(|| unfit_for_backups(path))
+}
+
+fn check_admin_key(key: &str) -> Result<()> {
+    ensure!(
+        key.trim().len() >= 32,
+        "the admin key (HOOKWELL_ADMIN_KEY or admin.key) must be 32 characters or more"
+    );
+    Ok(())
+}
+
 async fn tls(config: &Config) -> Result<Option<RustlsConfig>> {
     let (Some(cert), Some(key)) = (&config.tls_cert, &config.tls_key) else { return Ok(None) };
     RustlsConfig::from_pem_file(cert, key).await.map(Some).context(
@@ -226,9 +247,12 @@ fn backups(
     master_key: Option<String>,
 ) -> Result<Option<Arc<BackupSchedule>>> {
     let Some(path) = &config.backup_dir else { return Ok(None) };
-    let dir = BackupDir::open(path, store, master_key)
-        .with_context(|| format!("cannot use {} as --backup-dir", path.display()))?;
+    let dir = BackupDir::open(path, store, master_key).with_context(|| unfit_for_backups(path))?;
     Ok(Some(BackupSchedule::new(dir, config.backup_every, config.backup_keep)))
+}
+
+fn unfit_for_backups(path: &Path) -> String {
+    format!("cannot use {} as --backup-dir", path.display())
 }
 
 fn site(config: &Config, mut address: SocketAddr) -> Result<Site> {

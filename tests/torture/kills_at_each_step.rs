@@ -10,6 +10,8 @@ use crate::support::*;
 
 const OLD: &str = "the old master key, which is long enough";
 const NEW: &str = "the new master key, which is long enough";
+/// The server tells a copy from the original by these files' inodes.
+const IDENTIFYING: [&str; 2] = ["hookwell.db", "hookwell.bookmark"];
 
 /// An install that is put back as it was for each step.
 struct Install {
@@ -32,6 +34,9 @@ impl Install {
         app.stop();
         let saved = tempfile::tempdir().unwrap();
         copy(app.scratch.path(), &saved.path().join("files"));
+        for name in IDENTIFYING {
+            fs::hard_link(app.file(name), saved.path().join(name)).unwrap();
+        }
         build_library("kill_at_step.c", &saved.path().join("kill.so"));
         Self { app, hook, saved }
     }
@@ -39,6 +44,12 @@ impl Install {
     fn put_back(&self) {
         fs::remove_dir_all(self.app.scratch.path()).unwrap();
         copy(&self.saved.path().join("files"), self.app.scratch.path());
+        for name in IDENTIFYING {
+            let (file, original) = (self.app.file(name), self.saved.path().join(name));
+            fs::copy(&file, &original).unwrap();
+            fs::remove_file(&file).unwrap();
+            fs::hard_link(original, file).unwrap();
+        }
     }
 
     fn command(&self, name: &str) -> Command {

@@ -43,3 +43,18 @@ fn twenty_restarts_as_systemd_makes_them_refuse_and_lose_nothing() {
 fn twenty_restarts_with_the_next_server_waiting_refuse_and_lose_nothing() {
     assert_unnoticed(Process::replace);
 }
+
+#[test]
+fn a_next_server_that_could_not_start_says_so_without_waiting() {
+    let server = Process::serve(&[]);
+    let wrong_key = "k".repeat(40);
+    for (name, value, cause) in [
+        ("HOOKWELL_ADMIN_KEY", "short", "32 characters"),
+        ("HOOKWELL_MASTER_KEY", &wrong_key, "wrong master key"),
+        ("HOOKWELL_BACKUP_DIR", "hookwell-data/backups", "outside the data directory"),
+    ] {
+        let mut next = server.command(&["serve", "--wait-for-lock"]);
+        assert_has(&fails(next.env(name, value)).err, cause);
+    }
+    server.ping();
+}

@@ -43,8 +43,7 @@ pub struct Repaired {
 /// It only reads `from`, and never through SQLite, which writes beside any database that it opens.
 pub fn repair(from: &Path, to: &Path, given_key: Option<&str>) -> Result<Repaired> {
     let (from, source) = check::locate(from)?;
-    // A file under another name is not the one that a server there uses.
-    let home = source.ends_with(DATABASE).then(|| from.join("."));
+    let home = check::home_of(&source);
     let stop_server = |home: &Path| {
         DataDir::keep_servers_out(home)?.with_context(|| format!(
             "{} is in use: stop its server first, since the repair would lack whatever that takes meanwhile",

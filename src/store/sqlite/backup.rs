@@ -52,9 +52,10 @@ pub fn backup(
         check::open_existing(data_dir, master_key)?;
     let dir = lock_unused(to)?;
     let bytes = space::used_bytes(&Db::bare(&connection))?;
-    let file = backup_room::guard(data_dir, to, bytes, report.clone(), |report| {
-        copy(connection, &dir, report)
-    })?;
+    let file =
+        backup_room::guard(&check::locate(data_dir)?.1, to, bytes, report.clone(), |report| {
+            copy(connection, &dir, report)
+        })?;
     let mut copied = db::connect(file.path())?;
     copied.progress_handler(STEPS_A_REPORT, Some(move || report(Stage::Verifying).is_break()))?;
     let verdict = check::verify(&copied, version, &vault)?;

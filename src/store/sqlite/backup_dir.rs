@@ -1,7 +1,7 @@
 //! The directory of scheduled backups. Each is a directory named `hookwell-TIME-INSTALL`, and the names are the only record.
 //!
 //! A backup has its name only while it is whole: it is written, and also deleted, under the name `partial-INSTALL`.
-//! Nothing of another install's is touched, so a server that starts again on an empty disk cannot push out the old one's backups.
+//! Nothing of another install's is touched, so a server that starts on an empty disk, or on a restored copy, cannot push out the old one's backups.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 use super::backup::{self, DAMAGE_MARK, Report};
 use super::check::Verdict;
-use super::data_dir::{DATABASE, MASTER_KEY};
+use super::data_dir::{self, DATABASE, MASTER_KEY};
 use super::{durable, install};
 use crate::model::time::Timestamp;
 use crate::store::Store;
@@ -48,9 +48,18 @@ pub struct Backup {
 }
 
 impl BackupDir {
-    /// Makes the directory if need be.
     pub fn open(path: &Path, store: &Store, given_key: Option<String>) -> Result<Self> {
         let (path, data_dir) = (std::path::absolute(path)?, store.dir.path.canonicalize()?);
+        Self::prepare(&path, &data_dir)?;
+        // The seed is made once for each install, and must not be shown. The takeover changes when a copy goes into service.
+        let seed = store.read(|db| Ok(install::hash_seed(db)? ^ install::takeover(db)?))?;
+        let install = HEXLOWER.encode(&Sha256::digest(seed.to_be_bytes())[..4]);
+        Ok(Self { path, data_dir, install, given_key })
+    }
+
+    /// Makes the directory if need be.
+    pub fn prepare(path: &Path, data_dir: &Path) -> Result<()> {
+        let (path, data_dir) = (std::path::absolute(path)?, data_dir.canonicalize()?);
         let nearest = path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
         ensure!(
             !nearest.is_some_and(|nearest| nearest.starts_with(&data_dir)),
@@ -58,8 +67,8 @@ impl BackupDir {
         );
         ensure!(path.to_str().is_some(), "its name must be UTF-8");
         ensure!(
-            !path.join(DATABASE).exists(),
-            "it is itself a backup or a data directory: name a directory to keep backups in"
+            !data_dir::has_been_served(&path),
+            "it is another server's data directory: name a directory to keep backups in"
         );
         let prepare = || -> io::Result<()> {
             DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
@@ -67,11 +76,7 @@ impl BackupDir {
         };
         prepare().context(
             "choose a directory that this user can write, and that a systemd unit has in ReadWritePaths",
-        )?;
-        // The seed is made once for each install, and must not be shown.
-        let seed = store.read(install::hash_seed)?;
-        let install = HEXLOWER.encode(&Sha256::digest(seed.to_be_bytes())[..4]);
-        Ok(Self { path, data_dir, install, given_key })
+        )
     }
 
     /// Also clears what an interrupted run left.

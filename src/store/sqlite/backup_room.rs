@@ -8,21 +8,23 @@ use anyhow::{Result, anyhow, ensure};
 use bytesize::ByteSize;
 
 use super::backup::{Report, Stage};
-use super::data_dir::{DATABASE, DataDir};
+use super::check;
+use super::data_dir::DataDir;
 use super::space::Space;
 
 /// Gives `copy` a report that calls it off once room is short.
 pub(super) fn guard<T>(
-    data_dir: &Path,
+    database: &Path,
     to: &Path,
     database_bytes: u64,
     report: Report,
     copy: impl FnOnce(Report) -> Result<T>,
 ) -> Result<T> {
-    if !data_dir.is_dir() || DataDir::keep_servers_out(data_dir)?.is_some() {
+    let Some(home) = check::home_of(database) else { return copy(report) };
+    if DataDir::keep_servers_out(&home)?.is_some() {
         return copy(report);
     }
-    let (backups, data) = (Space::new(to, None)?, Space::new(&data_dir.join(DATABASE), None)?);
+    let (backups, data) = (Space::new(to, None)?, Space::new(database, None)?);
     let disks = Disks { backups, data, database_bytes };
     disks.check(database_bytes)?;
     let lack = Arc::new(OnceLock::new());

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
+use super::{beside, stray_log};
 use crate::model::access::token;
 
 pub const DATABASE: &str = "hookwell.db";
@@ -55,11 +56,12 @@ impl DataDir {
     }
 
     /// Returns once no other process holds the directory. Any other fault is left for `lock` to explain.
-    pub fn wait_until_free(path: &Path) -> io::Result<()> {
+    pub fn wait_until_free(path: &Path, before_waiting: impl FnOnce() -> Result<()>) -> Result<()> {
         let Ok(handle) = File::open(path) else { return Ok(()) };
         if matches!(handle.try_lock(), Err(TryLockError::WouldBlock)) {
+            before_waiting()?;
             tracing::info!("waiting for the Hookwell that uses {} to stop", path.display());
-            handle.lock()?;
+            handle.lock().context("cannot wait for the data directory")?;
         }
         Ok(())
     }
@@ -83,6 +85,7 @@ impl DataDir {
     pub(in crate::store) fn create_database(&self) -> Result<PathBuf> {
         let file = self.path.join(DATABASE);
         if !file.exists() {
+            stray_log::refuse_without_database(&file)?;
             (File::options().write(true).create_new(true).mode(0o600).open(&file))
                 .with_context(|| format!("cannot create {}", file.display()))?;
             self.handle.sync_all()?;
@@ -124,6 +127,11 @@ impl DataDir {
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(self.handle.sync_all()?)
     }
+}
+
+/// A backup has no write-ahead log.
+pub(super) fn has_been_served(dir: &Path) -> bool {
+    beside::log(&dir.join(DATABASE)).exists()
 }
 
 pub(super) fn new_file(dir: &Path) -> Result<NamedTempFile> {

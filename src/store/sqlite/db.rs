@@ -14,6 +14,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row,
 use rustc_hash::FxHashMap;
 
 use super::damage::Damage;
+use super::stray_log;
 use super::wal::Copier;
 use crate::model::delivery::health::Uncounted;
 use crate::model::error::{Error, Result};
@@ -242,6 +243,7 @@ pub(in crate::store) fn stop_if(enough: bool) -> Result<ControlFlow<()>> {
 
 /// Opens a file that exists, and changes nothing in it.
 pub(in crate::store) fn connect(file: &Path) -> anyhow::Result<Connection> {
+    stray_log::refuse_without_database(file)?;
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     Connection::open_with_flags(file, flags)
         .and_then(|connection| configure(&connection).map(|()| connection))

@@ -136,7 +136,8 @@ pub(in crate::store) fn unlock(connection: &Connection, master_key: &str) -> any
         Db::bare(connection).value("SELECT key_check FROM install", [])?.ok_or_else(missing)?;
     vault.checked_by(&check).context(
         "this is the wrong master key for the database: use the master.key or \
-         HOOKWELL_MASTER_KEY that it was made with, or the new one if the key was rotated",
+         HOOKWELL_MASTER_KEY that it was made with, or the new one if the key was rotated. \
+         While the variable is set, the file is not read",
     )
 }
 

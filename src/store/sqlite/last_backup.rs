@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::durable;
+use super::{data_dir, durable};
 use crate::model::time::{MINUTE, Timestamp};
 
 const FILE: &str = "last-backup";
@@ -16,9 +16,8 @@ pub fn read(data_dir: &Path, now: Timestamp) -> Option<Timestamp> {
 
 /// Keeps the later of this time and the one that is known.
 pub fn note(data_dir: &Path, taken_at: Timestamp, now: Timestamp) -> anyhow::Result<()> {
-    // A directory with no write-ahead log is itself a backup, and stays as it is.
-    let is_in_service = data_dir.join("hookwell.db-wal").exists();
-    if is_in_service && read(data_dir, now) < Some(taken_at) {
+    // A backup that is itself backed up stays as it is.
+    if data_dir::has_been_served(data_dir) && read(data_dir, now) < Some(taken_at) {
         durable::replace(data_dir, FILE, &taken_at.to_string())?;
     }
     Ok(())

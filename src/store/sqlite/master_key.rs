@@ -12,7 +12,7 @@ use rusqlite::{Connection, ErrorCode};
 use super::data_dir::{self, DATABASE, DataDir, LITESTREAM_FILES, MASTER_KEY};
 use super::db::{self, Db};
 use super::vault::Vault;
-use super::{check, durable, install, migrations, scrub, wal};
+use super::{check, durable, install, migrations, scrub, stray_log, wal};
 use crate::model::access::token;
 use crate::store::subscriptions::{self, Resealed};
 
@@ -96,8 +96,10 @@ pub fn rotate(path: &Path, old: Option<&str>, new: Option<&str>) -> Result<Rotat
 /// A reader would keep the old pages from being overwritten, so no other process may have the file open.
 fn open_alone(path: &Path) -> Result<(DataDir, Connection, usize)> {
     let (file, absent) = (path.join(DATABASE), || check::no_database(path));
+    stray_log::refuse_without_database(&file)?;
     ensure!(file.is_file(), absent());
     let dir = DataDir::lock(path).context("the key can change only while the server is stopped")?;
+    stray_log::refuse(&dir, &file)?;
     wal::discard_index(&file)?;
     let connection = db::connect(&file)?;
     let version = migrations::version(&connection, &file)?;

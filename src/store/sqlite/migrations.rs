@@ -28,7 +28,7 @@ pub(in crate::store) fn version(connection: &Connection, file: &Path) -> Result<
                   FROM pragma_user_version, pragma_application_id";
     let (version, application, tables): (u32, i32, u32) = connection
         .query_row(header, [], |row| row.try_into())
-        .with_context(|| format!("{file} is damaged or is no database: restore a backup"))?;
+        .with_context(|| format!("{file} is damaged or is no database: use a backup, or save what is left with `hookwell check --repair`"))?;
     ensure!(
         application == APPLICATION_ID || tables == 0,
         "{file} is not Hookwell's database: choose another directory"

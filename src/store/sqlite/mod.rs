@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod backup_dir;
 mod backup_room;
+mod beside;
 pub(super) mod bookmark;
 pub mod check;
 pub(super) mod columns;

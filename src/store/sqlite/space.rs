@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use super::beside;
 use super::db::Db;
 use super::tx::{Progress, Tx};
 use crate::model::error::{Error, Result};
@@ -88,7 +89,7 @@ impl Space {
 
     /// Whether a long reader has let the write-ahead log grow past its usual sizes.
     pub(super) fn has_overgrown_log(&self) -> bool {
-        let log = self.file.with_extension("db-wal").metadata();
+        let log = beside::log(&self.file).metadata();
         log.is_ok_and(|log| log.len() > 3 * self.wal_bytes())
     }
 

@@ -1,6 +1,7 @@
-//! A database file that is put back by hand may land beside the write-ahead log of the one that it replaces.
+//! A write-ahead log can be left without its database, which was moved, emptied or replaced by hand.
 //!
-//! SQLite would lay that log over it, and so damage it. The log may also be the only copy of some events, so it is left for the operator to move.
+//! SQLite would delete that log, or lay it over the other database and so damage that. The log may be the only copy of some events,
+//! so it is left for the operator to move.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -10,6 +11,7 @@ use anyhow::{Result, ensure};
 use rusqlite::{Connection, OpenFlags};
 use url::Url;
 
+use super::beside;
 use super::bookmark::Bookmark;
 use super::data_dir::DataDir;
 use crate::model::id::Key;
@@ -17,10 +19,31 @@ use crate::model::id::Key;
 const REMEDY: &str =
     "If you put the database back by hand, move hookwell.db-wal out of the directory";
 
+pub(super) fn refuse_without_database(file: &Path) -> Result<()> {
+    ensure!(
+        !is_empty(file) || !has_log(file),
+        "{} is missing or empty, but {} holds its latest changes. Put the database back under that name. \
+         If it is lost, `hookwell check --repair` saves what the log holds. To go on without either, move the log away",
+        file.display(),
+        beside::log(file).display()
+    );
+    Ok(())
+}
+
+pub(super) fn has_log(file: &Path) -> bool {
+    !is_empty(&beside::log(file))
+}
+
+/// Or missing. SQLite takes a file of one byte for empty too.
+fn is_empty(file: &Path) -> bool {
+    !file.metadata().is_ok_and(|file| file.len() > 1)
+}
+
 /// Gives a key that the file is sure to have reached without its log. It closes the file, so it must come before any connection.
 pub(in crate::store) fn refuse(dir: &DataDir, file: &Path) -> Result<Key> {
+    refuse_without_database(file)?;
     let reached = key_without_log(file);
-    if file.with_extension("db-wal").metadata().map_or(0, |log| log.len()) == 0 {
+    if !has_log(file) {
         return Ok(reached.unwrap_or(0));
     }
     let (name, needed) = (file.display(), Bookmark::key_in_file(dir));

@@ -25,6 +25,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use rusqlite::ffi::SQLITE_IOERR_FSYNC;
 
+use super::beside;
 use super::db::{self, Db, Memory};
 use super::litestream::{self, Litestream};
 use super::space::{PAGE_BYTES, Space};
@@ -260,8 +261,8 @@ pub(in crate::store) fn checkpoint(connection: &Connection, mode: &str) -> bool 
 /// SQLite does that by itself only when no other process, such as a backup, has the database open.
 /// It takes a blank header for a torn one, and the rebuilding leaves other processes' reads whole.
 pub(in crate::store) fn discard_index(database: &Path) -> anyhow::Result<()> {
-    if open_beside(database, "db-wal")?.is_some()
-        && let Some(index) = open_beside(database, "db-shm")?
+    if open_unless_empty(&beside::log(database))?.is_some()
+        && let Some(index) = open_unless_empty(&beside::log_index(database))?
     {
         index.write_all_at(&[0; INDEX_HEADER_BYTES], 0).context("cannot reset hookwell.db-shm")?;
         // Closing it would drop this process's locks on the file.
@@ -275,7 +276,7 @@ pub(in crate::store) fn discard_index(database: &Path) -> anyhow::Result<()> {
 /// After a failed sync or a kill, its last commit may be only in the kernel's cache. A loss of
 /// power would then take every later commit too, since the log is read only up to its first gap.
 pub(in crate::store) fn rewrite(connection: &Connection, database: &Path) -> anyhow::Result<()> {
-    let Some(log) = open_beside(database, "db-wal")? else { return Ok(()) };
+    let Some(log) = open_unless_empty(&beside::log(database))? else { return Ok(()) };
     // The lock keeps other processes from adding to the log meanwhile.
     connection.execute_batch("BEGIN IMMEDIATE").context("cannot lock the database")?;
     write_over_itself(&log).context("cannot write hookwell.db-wal: check the disk")?;
@@ -296,13 +297,11 @@ fn write_over_itself(file: &File) -> io::Result<()> {
     }
 }
 
-/// One of SQLite's files beside the database, unless it is absent or empty.
-fn open_beside(database: &Path, extension: &str) -> anyhow::Result<Option<File>> {
-    let path = database.with_extension(extension);
+fn open_unless_empty(path: &Path) -> anyhow::Result<Option<File>> {
     match path.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Ok(metadata) if metadata.len() == 0 => Ok(None),
-        _ => (File::options().read(true).write(true).open(&path).map(Some))
+        _ => (File::options().read(true).write(true).open(path).map(Some))
             .with_context(|| format!("cannot open {}", path.display())),
     }
 }

@@ -101,12 +101,68 @@ fn a_database_that_is_put_back_beside_a_later_log_is_refused_until_the_log_is_mo
         assert_eq!(server.wait().code(), Some(1), "{way}");
         assert_has(&server.log(), "move hookwell.db-wal out of");
         server.kill_if_running();
+        let rotation = fails(&mut server.command(&["rotate-master-key"]));
+        assert_has(&rotation.err, "move hookwell.db-wal out of");
         assert!(fs::read(dir.join(FILE)).unwrap() == fs::read(copy.join(FILE)).unwrap());
         fs::rename(&log, server.path("later log")).unwrap();
         server.start();
         assert!(server.ping().number("sequence") > lost, "{way}");
         server.assert_check_passes();
     }
+}
+
+#[test]
+fn a_log_whose_database_was_moved_or_emptied_outlasts_every_command() {
+    const REFUSAL: &str = "hookwell.db is missing or empty";
+    for is_emptied in [false, true] {
+        let mut server = Process::serve(&[]);
+        server.pings(3);
+        server.kill();
+        let (file, moved) = (server.data_dir().join(FILE), server.data_dir().join("moved.db"));
+        fs::rename(&file, &moved).unwrap();
+        if is_emptied {
+            fs::write(&file, "").unwrap();
+        }
+
+        server.spawn();
+        assert_eq!(server.wait().code(), Some(1));
+        assert_has(&server.log(), REFUSAL);
+        server.kill_if_running();
+        let renamed = moved.to_str().unwrap();
+        for command in [
+            &["check"][..],
+            &["backup", "new"],
+            &["rotate-master-key"],
+            &["restore", renamed, "--data-dir", "new"],
+            &["check", "--repair", "new", "--data-dir", renamed],
+        ] {
+            assert_has(&fails(&mut server.command(command)).err, REFUSAL);
+        }
+        assert_eq!(file.exists(), is_emptied);
+        let repair = succeeds(&mut server.command(&["check", "--repair", "new"]));
+        assert_has(&repair.out, "events 3");
+
+        fs::rename(&moved, &file).unwrap();
+        server.start();
+        assert_eq!(server.ping().number("sequence"), 4.0);
+    }
+}
+
+#[test]
+fn a_database_that_is_a_link_has_its_log_beside_the_target() {
+    let mut server = Process::serve(&[]);
+    server.ping();
+    server.stop();
+    let (file, target) = (server.data_dir().join(FILE), server.path("elsewhere.sqlite"));
+    fs::rename(&file, &target).unwrap();
+    for name in ["hookwell.db-wal", "hookwell.db-shm"] {
+        fs::remove_file(server.data_dir().join(name)).unwrap();
+    }
+    std::os::unix::fs::symlink(&target, &file).unwrap();
+    server.start();
+    assert_eq!(server.ping().number("sequence"), 2.0);
+    server.kill();
+    assert_has(&succeeds(&mut server.command(&["check", "--repair", "new"])).out, "events 2");
 }
 
 #[test]

@@ -110,6 +110,30 @@ fn only_this_installs_own_untouched_backups_are_deleted() {
 }
 
 #[test]
+fn a_restored_copy_deletes_none_of_the_originals_backups() {
+    let mut app = scheduled(&["--backup-keep", "1"]);
+    app.stop();
+    let original = backups(&app).remove(0);
+    fs::remove_dir_all(app.data_dir()).unwrap();
+    restore(&dir(&app).join(&original), &app).unwrap();
+    app.start().unwrap();
+    (0..2).for_each(|_| app.pass(DAY));
+    app.restart();
+    app.pass(DAY);
+    assert_eq!((backups(&app).len(), &backups(&app)[0]), (2, &original));
+}
+
+#[test]
+fn a_backup_by_hand_straight_into_the_directory_stops_nothing_and_is_kept() {
+    let mut app = scheduled(&["--backup-keep", "1"]);
+    hookwell(&[&"backup", &dir(&app), &"--data-dir", &app.data_dir()]).unwrap();
+    app.restart();
+    app.pass(DAY * 2);
+    assert_eq!((backups(&app).len(), notice(&app).as_str()), (3, ""));
+    hookwell(&[&"check", &"--data-dir", &dir(&app)]).unwrap();
+}
+
+#[test]
 fn a_damaged_copy_raises_an_alert_and_pushes_out_no_sound_one() {
     let mut app = scheduled(&["--backup-keep", "2"]);
     app.ping();
@@ -171,13 +195,13 @@ fn a_copy_that_is_only_looked_at_takes_no_backups() {
 #[test]
 fn settings_that_cannot_work_are_refused_at_the_start() {
     let mut app = TestApp::new();
-    let (copy, file) = (back_up(&app), app.scratch.path().join("file"));
+    let (other, file) = (TestApp::new(), app.scratch.path().join("file"));
     app.stop();
     fs::write(&file, "").unwrap();
     for (path, cause) in [
         (app.data_dir(), "outside the data directory"),
         (app.file("backups/daily"), "outside the data directory"),
-        (copy, "itself a backup"),
+        (other.data_dir(), "another server's data directory"),
         (file.join("backups"), "this user can write"),
     ] {
         app.flags = vec![format!("--backup-dir={}", path.display())];

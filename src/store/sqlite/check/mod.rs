@@ -13,7 +13,7 @@ use rusqlite::Connection;
 
 use super::db::{self, Db, stop_if};
 use super::vault::Vault;
-use super::{data_dir, master_key, migrations};
+use super::{data_dir, master_key, migrations, stray_log};
 use crate::model::error::{self, ErrorKind};
 use crate::store::{subscriptions, usage};
 
@@ -51,8 +51,17 @@ pub(in crate::store) fn locate(path: &Path) -> Result<(&Path, PathBuf)> {
         Some(dir) if path.is_file() => (dir, path.to_owned()),
         _ => (path, path.join(data_dir::DATABASE)),
     };
-    ensure!(file.is_file(), no_database(dir));
+    if !file.ends_with(data_dir::DATABASE) {
+        // It may be the database under a new name, which would be read without its log.
+        stray_log::refuse_without_database(&dir.join(data_dir::DATABASE))?;
+    }
+    ensure!(file.is_file() || stray_log::has_log(&file), no_database(dir));
     Ok((dir, file))
+}
+
+/// The directory in which a server would use this file. No server uses a file under another name.
+pub(in crate::store) fn home_of(file: &Path) -> Option<PathBuf> {
+    file.ends_with(data_dir::DATABASE).then(|| file.with_file_name("."))
 }
 
 pub(super) fn open_existing(path: &Path, master_key: Option<&str>) -> Result<Existing> {
@@ -62,6 +71,19 @@ pub(super) fn open_existing(path: &Path, master_key: Option<&str>) -> Result<Exi
     ensure!(version > 0, no_database(dir));
     let (master_key, vault) = master_key::find(dir, &connection, master_key)?;
     Ok(Existing { connection, version, master_key, vault })
+}
+
+/// Refuses a database that this version or this key cannot open. Any other fault may be the doing of whoever has it now.
+pub fn refuse_unfit(dir: &Path, master_key: Option<&str>) -> Result<()> {
+    let file = dir.join(data_dir::DATABASE);
+    let Ok(connection) = db::connect(&file) else { return Ok(()) };
+    if let Ok(version @ 1u32..) =
+        connection.pragma_query_value(None, "user_version", |row| row.get(0))
+    {
+        migrations::refuse_newer(version as usize, &file)?;
+        master_key::find(dir, &connection, master_key)?;
+    }
+    Ok(())
 }
 
 pub(super) fn no_database(dir: &Path) -> String {

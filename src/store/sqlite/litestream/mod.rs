@@ -20,7 +20,7 @@ use rusqlite::Connection;
 
 use super::db::{self, Db};
 use super::space::{PAGE_BYTES, Space};
-use super::wal;
+use super::{beside, wal};
 use crate::model::id::Key;
 use signs::{Index, Position, Trail};
 
@@ -227,7 +227,7 @@ impl Litestream {
             if !self.has_followed(end) {
                 return Ok(false);
             }
-            let log = File::options().write(true).open(self.database.with_extension("db-wal"))?;
+            let log = File::options().write(true).open(beside::log(&self.database))?;
             log.set_len(end.offset).map(|()| true)
         });
         writer.execute_batch("ROLLBACK")?;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
+use crate::store::sqlite::beside;
 use crate::store::sqlite::data_dir::LITESTREAM_FILES;
 use crate::store::sqlite::space::PAGE_BYTES;
 
@@ -35,7 +36,7 @@ pub struct Index(ManuallyDrop<File>);
 
 impl Index {
     pub fn open(database: &Path) -> io::Result<Self> {
-        File::open(database.with_extension("db-shm")).map(ManuallyDrop::new).map(Self)
+        File::open(beside::log_index(database)).map(ManuallyDrop::new).map(Self)
     }
 
     /// The end of the last commit.

@@ -10,6 +10,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::{PAGE_BYTES, word};
+use crate::store::sqlite::beside;
 
 const HEADER: usize = 32;
 const FRAME_HEADER: usize = 24;
@@ -46,18 +47,13 @@ impl Index {
 impl Log {
     /// None if it is absent, or holds no commit.
     pub fn open(database: &Path) -> io::Result<Option<Self>> {
-        let beside = |suffix| {
-            let mut path = database.as_os_str().to_owned();
-            path.push(suffix);
-            File::open(path)
-        };
-        let file = match beside("-wal") {
+        let file = match File::open(beside::log(database)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
         let frames = file.metadata()?.len().saturating_sub(HEADER as u64) / FRAME as u64;
         let mut log = Self { file, offsets: FxHashMap::default(), pages: 0, is_damaged: false };
-        log.read(frames, beside("-shm").ok().and_then(Index::read));
+        log.read(frames, File::open(beside::log_index(database)).ok().and_then(Index::read));
         Ok((log.pages > 0).then_some(log))
     }
 

@@ -21,7 +21,8 @@ use super::space::PAGE_BYTES;
 
 /// The pages as of the last commit: those of the file, under those of its write-ahead log.
 pub struct Image {
-    file: File,
+    /// None if only the log is left.
+    file: Option<File>,
     log: Option<Log>,
     /// How many the last commit left.
     pages: u32,
@@ -40,8 +41,10 @@ pub struct Header {
 
 impl Image {
     pub fn open(database: &Path) -> io::Result<Self> {
-        let (file, log) = (File::open(database)?, Log::open(database)?);
-        let in_file = u32::try_from(file.metadata()?.len() / PAGE_BYTES).unwrap_or(u32::MAX);
+        let file = database.exists().then(|| File::open(database)).transpose()?;
+        let bytes = file.as_ref().map(File::metadata).transpose()?.map_or(0, |file| file.len());
+        let (in_file, log) =
+            (u32::try_from(bytes / PAGE_BYTES).unwrap_or(u32::MAX), Log::open(database)?);
         // The file may not have shrunk yet.
         let pages = log.as_ref().map_or(in_file, |log| log.pages);
         Ok(Self {
@@ -70,7 +73,7 @@ impl Image {
             u64::from(number.checked_sub(1).filter(|at| *at < self.readable_pages)?) * PAGE_BYTES;
         let (file, offset) = match self.log.as_ref().and_then(|log| log.find(number)) {
             Some((log, offset)) => (log, offset?),
-            None => (&self.file, offset),
+            None => (self.file.as_ref()?, offset),
         };
         let mut page = [0; _];
         file.read_exact_at(&mut page, offset).ok().map(|()| page)
